@@ -1,0 +1,1 @@
+"""Scenes to shards; generated houses, episodes and demonstrations."""

@@ -1,0 +1,1 @@
+"""An encoder to a policy, and its evaluation."""

@@ -1,0 +1,67 @@
+"""Writing files whole or not at all, hashing them, and finding the cache."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import xxhash
+
+from ovrl.errors import OvrlError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that replaces `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())  # or a power cut could leave the new name on an empty file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic_path(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, (json.dumps(content, indent=1, ensure_ascii=False) + "\n").encode())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise OvrlError(f"{path} is not valid JSON ({error}); repair it or fetch it again.") from error
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    """Refuse a file in a format that this release does not know."""
+    if found != supported:
+        raise OvrlError(f"{path} has format version {found!r}, but this ovrl reads {supported}; upgrade ovrl.")
+
+
+def content_hash(*paths: Path) -> str:
+    """XXH3-128 of the files' bytes, in order. It runs at disk speed."""
+    digest = xxhash.xxh3_128()
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
+
+
+def cache_folder(kind: str) -> Path:
+    """Where derived files go: datasets may be read-only. Anything here can be deleted."""
+    return Path(os.environ.get("OVRL_CACHE") or platformdirs.user_cache_dir("ovrl")) / kind

@@ -1,0 +1,1 @@
+"""Backbones, policies, augmentation and weight files."""

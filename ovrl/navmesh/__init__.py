@@ -1,0 +1,1 @@
+"""Detour files, baking, paths and steps."""

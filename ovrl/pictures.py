@@ -1,0 +1,50 @@
+"""Contact sheets and videos. Pictures are uint8 [H, W, 3]."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw
+
+from ovrl.files import atomic_path
+
+GAP = 2
+
+
+def contact_sheet(
+    pictures: Iterable[ArrayLike | Image.Image], columns: int = 8, captions: Sequence[str] | None = None
+) -> Image.Image:
+    """Lay pictures out in rows, each in a cell that fits the largest."""
+    images = [each if isinstance(each, Image.Image) else Image.fromarray(np.asarray(each)) for each in pictures]
+    width, height = (max(sizes) + GAP for sizes in zip(*(image.size for image in images), strict=True))
+    columns = min(columns, len(images))
+    sheet = Image.new("RGB", (columns * width - GAP, math.ceil(len(images) / columns) * height - GAP), "white")
+    draw = ImageDraw.Draw(sheet)
+    for index, image in enumerate(images):
+        left, top = index % columns * width, index // columns * height
+        sheet.paste(image, (left, top))
+        if captions:
+            draw.text((left + 3, top + 2), captions[index], fill="white", stroke_width=1, stroke_fill="black")
+    return sheet
+
+
+def save_picture(path: Path, picture: Image.Image) -> None:
+    with atomic_path(path) as partial:
+        picture.save(partial, Image.registered_extensions()[path.suffix], quality=88)
+
+
+def save_video(path: Path, pictures: Iterable[Image.Image], fps: int = 8) -> None:
+    """An H.264 .mp4, which browsers play."""
+    first = next(pictures := iter(pictures))
+    with atomic_path(path) as partial:
+        options = ["-f", "mp4", "-preset", "veryfast", "-movflags", "+faststart"]
+        writer = imageio_ffmpeg.write_frames(partial, first.size, fps=fps, macro_block_size=2, output_params=options)
+        with closing(writer):
+            writer.send(None)
+            for picture in chain([first], pictures):
+                writer.send(picture.tobytes())

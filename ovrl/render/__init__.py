@@ -1,0 +1,1 @@
+"""The ray caster: BVH, CPU and GPU kernels, the scene cache."""

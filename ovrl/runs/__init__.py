@@ -1,0 +1,1 @@
+"""Settings, run folders, progress and metrics."""

@@ -1,0 +1,137 @@
+"""Run folders: one writer at a time, one set of settings, and a mark once the work is whole."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from ovrl.errors import OvrlError
+from ovrl.files import PARTIAL_SUFFIX, check_version, read_json, write_bytes, write_json
+from ovrl.runs.config import Preset, StageConfig, differences, plain
+
+RUNS = Path("runs")
+RUN_FORMAT = 1
+CONFIG_FILE = "config.yaml"
+STATUS_FILE = "run.json"
+LOCK_FILE = ".lock"
+MAKERS = {"collect": "make collect-hgsp", "pretrain": "make pretrain", "finetune": "make finetune"}
+
+
+@dataclass(frozen=True)
+class Run:
+    stage: str
+    folder: Path
+
+    @property
+    def finished(self) -> bool:
+        return is_finished(self.folder)
+
+    def finish(self, finished: bool = True) -> None:
+        write_json(self.folder / STATUS_FILE, {"version": RUN_FORMAT, "stage": self.stage, "finished": finished})
+
+
+def run_folder(stage: str, config: StageConfig, name: str) -> Path:
+    return config.out or RUNS / str(config.preset) / stage / name
+
+
+@contextmanager
+def open_run(stage: str, config: StageConfig, name: str) -> Iterator[Run]:
+    """Claim the output folder, new or resumed. Call `finish` on the result when the work is whole.
+
+    A new folder is removed again if the block fails before it has written anything.
+    """
+    run = Run(stage, run_folder(stage, config, name))
+    created = [folder for folder in (run.folder, *run.folder.parents) if not folder.exists()]
+    if not created and not run.folder.is_dir():
+        raise OvrlError(f"{run.folder} is a file; give a folder as --out.")
+    if not created and not (run.folder / STATUS_FILE).exists() and _outputs(run.folder):
+        raise OvrlError(f"{run.folder} holds files that are not an ovrl run; give a new or empty folder as --out.")
+    run.folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(run.folder / LOCK_FILE, timeout=0)  # the kernel frees it, so it is never stale
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise OvrlError(f"another run is writing {run.folder}; wait for it, or give another --out.") from error
+    try:
+        _record_or_compare(run, config)
+        for partial in run.folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            partial.unlink(missing_ok=True)
+        yield run
+    except BaseException:
+        if not run.finished and not _outputs(run.folder):
+            _withdraw(run.folder, created)
+        raise
+    finally:
+        lock.release()
+
+
+def _outputs(folder: Path) -> bool:
+    return any(
+        not path.is_dir() and path.name not in (CONFIG_FILE, STATUS_FILE, LOCK_FILE) for path in folder.rglob("*")
+    )
+
+
+def _withdraw(folder: Path, created: list[Path]) -> None:
+    """Remove a run that made nothing, and the folders that were made for it."""
+    for path in folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for made in created:
+        if not any(made.iterdir()):
+            made.rmdir()
+
+
+def _record_or_compare(run: Run, config: StageConfig) -> None:
+    if not (run.folder / STATUS_FILE).exists():
+        write_bytes(run.folder / CONFIG_FILE, yaml.safe_dump(plain(config), sort_keys=False).encode())
+        run.finish(False)
+    elif (stage := _status(run.folder)["stage"]) != run.stage:
+        raise OvrlError(f"{run.folder} is the output of `ovrl {stage}`; give another --out.")
+    elif changes := differences(stored_config(run.folder), config):
+        raise OvrlError(
+            f"{run.folder} was made with other settings ({'; '.join(changes)}); give another --out, or delete it."
+        )
+
+
+def _status(folder: Path) -> dict[str, Any]:
+    status = read_json(folder / STATUS_FILE)
+    check_version(folder / STATUS_FILE, status.get("version"), RUN_FORMAT)
+    return status
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / STATUS_FILE).exists() and _status(folder)["finished"]
+
+
+def stored_config(folder: Path) -> dict[str, Any]:
+    """The resolved settings of the run in `folder`; empty if it is not a run."""
+    if not (folder / STATUS_FILE).exists():
+        return {}
+    return yaml.safe_load((folder / CONFIG_FILE).read_bytes())
+
+
+def stage_input(stage: str, given: Path | None, preset: Preset | None, flag: str) -> Path:
+    """The path that the user gave as `flag` (such as DATA), else the latest finished output of `stage`."""
+    if given is not None:
+        if not given.exists():
+            raise OvrlError(f"{given} does not exist; check {flag}= (--{flag.lower()}).")
+        return given
+    marks = [mark for mark in RUNS.glob(f"{preset or '*'}/{stage}/*/{STATUS_FILE}") if is_finished(mark.parent)]
+    if not marks:
+        maker = MAKERS[stage] + (f" PRESET={preset}" if preset else "")
+        raise OvrlError(
+            f"no finished {stage} output is in {RUNS / (preset or '')}; "
+            f"run `{maker}` (`ovrl {stage}`) first, or give {flag}= (--{flag.lower()})."
+        )
+    return max(marks, key=lambda mark: mark.stat().st_mtime_ns).parent
+
+
+def inherited_preset(source: Path) -> tuple[Preset, str]:
+    """The preset that a stage takes from its input, and the reason. The user's own data is `custom`."""
+    if preset := stored_config(source if source.is_dir() else source.parent).get("preset"):
+        return preset, f"that of the input, {source}"
+    return "custom", f"{source} is your own data"

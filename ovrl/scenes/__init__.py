@@ -1,0 +1,1 @@
+"""Reading meshes, textures and semantics; finding datasets."""

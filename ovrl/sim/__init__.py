@@ -1,0 +1,1 @@
+"""The simulator interface, its back ends and the oracle."""

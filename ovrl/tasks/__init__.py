@@ -1,0 +1,1 @@
+"""Episodes, sensors, rewards and measures."""

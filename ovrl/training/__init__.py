@@ -1,0 +1,1 @@
+"""Devices, checkpoints and pre-emption; rollouts and PPO."""
