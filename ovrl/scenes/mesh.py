@@ -56,3 +56,5 @@ class Mesh:
     textures: list[Texture]
     up: Up
     """The file's own up axis."""
+    warnings: tuple[str, ...] = ()
+    """What will look wrong. The reader logs these; whoever caches a scene should repeat them."""
