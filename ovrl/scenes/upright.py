@@ -21,6 +21,8 @@ HEADROOM = 2.1
 HEIGHT_WINDOW = 0.3
 MIN_FLOOR_AREA = 2.0
 CLEAR_LEAD = 1.5
+SLIGHT_LEAD = 1.1
+USUAL_CEILING = 3.2
 
 
 def navmesh_box(scene: Path) -> tuple[float, ...] | None:
@@ -78,6 +80,8 @@ class _Evidence:
     """With headroom of any height."""
     furniture: float
     """Raised above the floors, under a ceiling."""
+    ceiling: float
+    """That common height in metres, or 0."""
 
 
 def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
@@ -109,7 +113,9 @@ def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
     rivals = [found for direction, found in evidence.items() if direction[1] != best[1]]
     if evidence[best].floor < max(MIN_FLOOR_AREA, CLEAR_LEAD * max(rival.floor for rival in rivals)):
         return None
-    if evidence[best].standing < max(rival.standing for rival in rivals):
+    # Under a sloping roof, it is two walls that keep a constant distance.
+    lead = SLIGHT_LEAD if evidence[best].ceiling < USUAL_CEILING else CLEAR_LEAD
+    if evidence[best].standing < lead * max(rival.standing for rival in rivals):
         return None
     upright, inverted = evidence["+" + best[1]], evidence["-" + best[1]]
     if upright.floor > CLEAR_LEAD * inverted.floor:
@@ -134,10 +140,12 @@ def _weigh(
 
     headrooms = gaps[~is_open & (gaps > HEADROOM)]
     outdoors = int(np.sum(is_open & (top_heights < 1.5)))
-    floor = int(_neighbours(headrooms, headrooms).max(initial=0)) + outdoors
+    support = _neighbours(headrooms, headrooms)
+    floor = int(support.max(initial=0)) + outdoors
+    ceiling = float(headrooms[support.argmax()]) if len(headrooms) else 0.0
     is_raised = _neighbours(top_heights, top_heights) < _neighbours(heights_S[is_underside_S], top_heights + gaps) / 2
     furniture = int(np.sum(is_raised & ~is_open & (gaps > 1.2)))
-    return _Evidence(floor * area, (len(headrooms) + outdoors) * area, furniture * area)
+    return _Evidence(floor * area, (len(headrooms) + outdoors) * area, furniture * area, ceiling)
 
 
 def _neighbours(values: NDArray[np.float64], around: NDArray[np.float64]) -> NDArray[np.int64]:
