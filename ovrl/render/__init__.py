@@ -1,1 +1,1 @@
-"""The ray caster: BVH, CPU and GPU kernels, the scene cache."""
+"""Flat-shaded RGB, depth and instance ids for batches of cameras, on CPU or CUDA."""

@@ -1,0 +1,291 @@
+"""The CPU kernel. A tile of 16 x 16 pixels is 16 blocks of 4 x 4, and everything is done 16 lanes at a time.
+
+A tile walks the BVH near to far with one lane for each block, so a box or a triangle is fetched once and
+tested against all the blocks. Blocks that a triangle touches are drawn with one lane for each pixel.
+Textures are read last, once for each pixel. In camera space the ray of a pixel is (x, y, 1).
+"""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numba import float32, int32, int64, njit, uint8
+
+from ovrl.files import content_hash
+from ovrl.render import layout
+from ovrl.render.cpu_textures import inlined, material_colour
+from ovrl.render.lanes import (
+    Lanes,
+    Pointer,
+    bitset,
+    count_bits,
+    first_bit,
+    floats,
+    ints,
+    lane,
+    least,
+    local_array,
+    maximum,
+    minimum,
+    numbers,
+    pointer,
+    take_ticket,
+    where,
+)
+
+TILE = 16
+TILES_A_TICKET = 8
+_MISSED = 1e30
+_STACK = layout.MAX_DEPTH
+
+Vector = tuple[Any, Any, Any]
+
+
+class Tile(NamedTuple):
+    """For each block, its pixels' rays and the nearest surface found so far."""
+
+    x: Pointer
+    y: Pointer
+    closeness: Pointer  # 1 / depth
+    material: Pointer  # -1 where nothing is hit
+    s: Pointer
+    t: Pointer
+    footprint: Pointer
+    tint: Pointer  # three to a block
+
+
+@inlined
+def _minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inlined
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inlined
+def _edge(a: Vector, b: Vector) -> Vector:
+    """2 a x b. Swapping the ends negates it exactly, so no ray slips between neighbouring triangles."""
+    return _cross((a[0] + b[0], a[1] + b[1], a[2] + b[2]), _minus(b, a))
+
+
+@inlined
+def _corner(triangle: Pointer, at: int, camera: Pointer) -> Vector:
+    x, y, z = triangle[at] - camera[0], triangle[at + 1] - camera[1], triangle[at + 2] - camera[2]
+    return (
+        x * camera[3] + y * camera[4] + z * camera[5],
+        x * camera[6] + y * camera[7] + z * camera[8],
+        x * camera[9] + y * camera[10] + z * camera[11],
+    )
+
+
+@inlined
+def _along(plane: Vector, x: Lanes, y: Lanes) -> Lanes:
+    return plane[0] * x + (plane[1] * y + plane[2])
+
+
+@inlined
+def _reaches(edge: Vector, x: Lanes, y: Lanes, radius: float) -> Lanes:
+    """Which blocks, by their centres, have a pixel on the inner side of an edge."""
+    return _along(edge, x, y) >= -radius * (abs(edge[0]) + abs(edge[1]))
+
+
+@inlined
+def _beam(camera: Pointer, axis: int, x: Lanes, y: Lanes, radius: float) -> tuple[Lanes, Lanes]:
+    """The reciprocals of the least and greatest direction of each block's rays, on one of the world's axes."""
+    plane = camera[3 + axis], camera[6 + axis], camera[9 + axis]
+    spread = radius * (abs(plane[0]) + abs(plane[1])) + 1e-6
+    return 1 / (_along(plane, x, y) - spread), 1 / (_along(plane, x, y) + spread)
+
+
+@inlined
+def _entry(node: Pointer, box: int, camera: Pointer, beams: Any, farthest: Lanes) -> Lanes:
+    """The least depth at which each block could enter a box."""
+    near, far = floats(0), farthest
+    for axis in range(3):
+        least_rate, greatest_rate = beams[axis]
+        low = (node[box + axis] - camera[axis]) * greatest_rate
+        high = (node[box + axis + 3] - camera[axis]) * least_rate
+        near = where(greatest_rate > 0, maximum(low, near), near)
+        near = where(least_rate < 0, maximum(high, near), near)
+        far = where(greatest_rate < 0, minimum(low, far), far)
+        far = where(least_rate > 0, minimum(high, far), far)
+    return where(near <= far, near, _MISSED)
+
+
+@inlined
+def _draw(
+    tile: Tile, block: int, scene: int, number: int, normal: Vector, edges: Any, volume: float, step: float
+) -> bool:
+    """Put a triangle into one block; true if any of it shows."""
+    x, y = tile.x[block], tile.y[block]
+    facing, u, v = _along(normal, x, y), _along(edges[1], x, y), _along(edges[2], x, y)
+    closeness = facing * (float32(1) / volume)
+    inside = (_along(edges[0], x, y) >= 0) & (u >= 0) & (v >= 0)
+    shows = inside & (closeness > tile.closeness[block]) & (closeness < 1 / layout.NEAR)
+    if not bitset(shows):
+        return False
+    header = pointer(scene, int32)
+    at = header[layout.TRIANGLES_AT] + number * layout.TRIANGLE_WORDS
+    uvs, material = pointer(scene + 4 * (at + layout.TRIANGLE_UVS), float32), header[at + layout.TRIANGLE_MATERIAL]
+    size = header[layout.MATERIALS_AT] + material * layout.MATERIAL_WORDS
+    scale = 0.5 / facing
+    u, v = u * scale, v * scale
+    ds_du, dt_du, ds_dv, dt_dv = uvs[2] - uvs[0], uvs[3] - uvs[1], uvs[4] - uvs[0], uvs[5] - uvs[1]
+    footprint = floats(0)
+    for axis in range(2):
+        du, dv = edges[1][axis] - u * (normal[axis] + normal[axis]), edges[2][axis] - v * (normal[axis] + normal[axis])
+        across = (du * ds_du + dv * ds_dv) * header[size + layout.WIDTH]
+        down = (du * dt_du + dv * dt_dv) * header[size + layout.HEIGHT]
+        footprint = maximum(across * across + down * down, footprint)
+    scale = scale * step
+    tile.closeness[block] = where(shows, closeness, tile.closeness[block])
+    tile.material[block] = where(shows, material, tile.material[block])
+    tile.s[block] = where(shows, uvs[0] + u * ds_du + v * ds_dv, tile.s[block])
+    tile.t[block] = where(shows, uvs[1] + u * dt_du + v * dt_dv, tile.t[block])
+    tile.footprint[block] = where(shows, footprint * scale * scale, tile.footprint[block])
+    if header[layout.COLOURS_AT]:
+        colours = pointer(scene + 4 * (header[layout.COLOURS_AT] + 3 * number), uint8)
+        for channel in range(3):
+            first, second, third = (
+                float32(colours[channel]),
+                float32(colours[4 + channel]),
+                float32(colours[8 + channel]),
+            )
+            tint = first + u * (second - first) + v * (third - first)
+            tile.tint[3 * block + channel] = where(shows, tint, tile.tint[3 * block + channel])
+    return True
+
+
+@inlined
+def _trace(tile: Tile, scene: int, camera: Pointer, x: Lanes, y: Lanes, step: float, farthest: Lanes) -> None:
+    """Fill a tile. `x` and `y` are the blocks' centres; nothing beyond `farthest` can show in a block."""
+    header = pointer(scene, int32)
+    radius = float32(1.55 * step + 1e-6)
+    beams = _beam(camera, 0, x, y, radius), _beam(camera, 1, x, y, radius), _beam(camera, 2, x, y, radius)
+    links, entries = local_array(int32(0), _STACK), local_array(x, _STACK)
+    link, entry, waiting = header[layout.ROOT], floats(0), 0
+    while True:
+        alive = entry <= farthest
+        if bitset(alive) and link >= 0:
+            at = layout.HEADER_WORDS + link * layout.NODE_WORDS
+            node = pointer(scene + 4 * at, float32)
+            entry, other_entry = _entry(node, 0, camera, beams, farthest), _entry(node, 6, camera, beams, farthest)
+            link, other = header[at + layout.NODE_LINKS], header[at + layout.NODE_LINKS + 1]
+            if count_bits(bitset(other_entry < entry)) > count_bits(bitset(entry < other_entry)):
+                link, other, entry, other_entry = other, link, other_entry, entry
+            links[waiting], entries[waiting] = other, other_entry
+            waiting += bitset(other_entry < _MISSED) != 0
+            continue
+        if bitset(alive):
+            first = ~link >> layout.LEAF_BITS
+            for number in range(first, first + (~link & (1 << layout.LEAF_BITS) - 1)):
+                triangle = pointer(scene + 4 * (header[layout.TRIANGLES_AT] + number * layout.TRIANGLE_WORDS), float32)
+                a, b, c = _corner(triangle, 0, camera), _corner(triangle, 3, camera), _corner(triangle, 6, camera)
+                normal = _cross(_minus(c, a), _minus(b, a))
+                volume = normal[0] * a[0] + normal[1] * a[1] + normal[2] * a[2]
+                if not volume > 0:  # seen from behind
+                    continue
+                edges = _edge(c, b), _edge(a, c), _edge(b, a)
+                touched = alive & _reaches(edges[0], x, y, radius) & _reaches(edges[1], x, y, radius)
+                blocks = bitset(touched & _reaches(edges[2], x, y, radius))
+                while blocks:
+                    block = first_bit(blocks)
+                    blocks &= blocks - 1
+                    if _draw(tile, block, scene, number, normal, edges, volume, step):
+                        farthest = where(numbers() == block, float32(1) / least(tile.closeness[block]), farthest)
+        if not waiting:
+            return
+        waiting -= 1
+        link, entry = links[waiting], entries[waiting]
+
+
+@inlined
+def _shade(tile: Tile, block: int, scene: int) -> Lanes:
+    """A block's colours as RGBX words."""
+    materials, words = tile.material[block], ints(0)
+    unshaded = bitset(materials >= 0)
+    while unshaded:
+        material = lane(materials, first_bit(unshaded))
+        address = scene + 4 * (pointer(scene, int32)[layout.MATERIALS_AT] + material * layout.MATERIAL_WORDS)
+        chosen = materials == material
+        colour = material_colour(scene, address, tile.s[block], tile.t[block], where(chosen, tile.footprint[block], 0))
+        for channel in range(3):
+            value = colour[channel] * tile.tint[3 * block + channel] * (1 / 255) + 0.5
+            words = words | where(chosen, ints(minimum(maximum(value, 0), 255)) << 8 * channel, 0)
+        unshaded &= ~bitset(chosen)
+    return words
+
+
+@inlined
+def _render_tile(
+    scene: int, camera: Pointer, left: int, top: int, width: int, height: int, step: float, rgb: int, depth: int
+) -> None:
+    zero = floats(0)
+    tile = Tile(
+        local_array(zero, 16),
+        local_array(zero, 16),
+        local_array(zero, 16),
+        local_array(ints(0), 16),
+        local_array(zero, 16),
+        local_array(zero, 16),
+        local_array(zero, 16),
+        local_array(zero, 48),
+    )
+    across, down = numbers() & 3, numbers() >> 2
+    x, y = left - (width - 1) / 2, top - (height - 1) / 2
+    for block in range(16):
+        tile.x[block], tile.y[block] = (across + (x + 4 * (block & 3))) * step, (down + (y + (block & 12))) * step
+        tile.closeness[block], tile.material[block] = floats(1 / layout.FAR), ints(-1)
+        tile.s[block] = tile.t[block] = tile.footprint[block] = zero
+        tile.tint[3 * block] = tile.tint[3 * block + 1] = tile.tint[3 * block + 2] = floats(255)
+    in_frame = (4 * across < width - left) & (4 * down < height - top)
+    centre_x, centre_y = (4 * across + (x + 1.5)) * step, (4 * down + (y + 1.5)) * step
+    _trace(tile, scene, camera, centre_x, centre_y, step, where(in_frame, layout.FAR, -1))
+    for block in range(16):
+        column, row = left + 4 * (block & 3), top + (block & 12)
+        words = _shade(tile, block, scene)
+        metres = where(tile.material[block] >= 0, 1 / tile.closeness[block], 0)
+        whole = column + 4 <= width and row + 4 <= height
+        for pixel in range(16):
+            if whole or (column + (pixel & 3) < width and row + (pixel >> 2) < height):
+                at = (row + (pixel >> 2)) * width + column + (pixel & 3)
+                word, out = lane(words, pixel), pointer(rgb + 3 * at, uint8)
+                out[0], out[1], out[2] = word, word >> 8, word >> 16
+                if depth:
+                    pointer(depth, float32)[at] = lane(metres, pixel)
+
+
+def _compile(sources: int) -> Any:
+    # numba's cache watches only this file and the closure, so the hash of the other sources goes in the closure.
+    @njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
+    def render_tiles(
+        scenes: int, cameras: int, count: int, width: int, height: int, step: float, rgb: int, depth: int, tickets: int
+    ) -> int:
+        """Render tiles until none is left; any number of threads may share `tickets`. Arrays come as addresses."""
+        columns, rows = (width + TILE - 1) // TILE, (height + TILE - 1) // TILE
+        total = count * rows * columns
+        while True:
+            first = take_ticket(pointer(tickets, int64)) * TILES_A_TICKET
+            if first >= total:
+                return sources
+            for tile in range(first, min(first + TILES_A_TICKET, total)):
+                frame = tile // (rows * columns)
+                pixels = frame * height * width
+                _render_tile(
+                    pointer(scenes, int64)[frame],
+                    pointer(cameras + 4 * layout.CAMERA_FLOATS * frame, float32),
+                    tile % columns * TILE,
+                    tile // columns % rows * TILE,
+                    width,
+                    height,
+                    float32(step),
+                    rgb + 3 * pixels,
+                    depth + 4 * pixels if depth else 0,
+                )
+
+    return render_tiles
+
+
+_SOURCES = [Path(__file__).with_name(name) for name in ("lanes.py", "layout.py", "cpu_textures.py")]
+render_tiles = _compile(int(content_hash(*_SOURCES)[:8], 16))

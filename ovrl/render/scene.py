@@ -1,0 +1,143 @@
+"""A scene that is ready to render.
+
+Shapes: T triangles.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovrl.errors import OvrlError
+from ovrl.render import cache as disk_cache
+from ovrl.render import layout
+from ovrl.render.instances import instance_key, read_instance_mesh
+from ovrl.scenes.mesh import Mesh, Up
+from ovrl.scenes.reading import read_mesh, scene_key
+
+if TYPE_CHECKING:
+    import torch
+
+_PATH_MARK = "\0"  # stands for the path in stored warnings: copies of a file share one cached scene
+
+
+class Scene:
+    """Made by `load_scene` or `prepare_scene`. It never changes, so threads may share it."""
+
+    def __init__(
+        self, words: NDArray[np.int32], path: Path | None = None, key: str | None = None, cache: bool = True
+    ) -> None:
+        self.words = words
+        """See `layout`."""
+        self.path = path
+        self.key = key
+        """A hash of the files that the scene came from."""
+        self._cache = cache
+        self._address = words.ctypes.data
+        self._copies: dict[torch.device, torch.Tensor] = {}
+        self._instances: Scene | None = None
+
+    def __repr__(self) -> str:
+        count = self.words[layout.TRIANGLE_COUNT]
+        return f"<Scene {self.path or 'in memory'}: {count:,} triangles, {self.nbytes / 1e6:,.1f} MB>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # An address means nothing in a copy.
+        return Scene, (self.words, self.path, self.key, self._cache)
+
+    @property
+    def up(self) -> Up:
+        """The file's own up axis."""
+        return "z" if self.words[layout.UP_IS_Z] else "y"
+
+    @property
+    def nbytes(self) -> int:
+        """Memory taken on each device that renders it."""
+        return self.words.nbytes + (self._instances.nbytes if self._instances else 0)
+
+    @property
+    def triangles(self) -> NDArray[np.float32]:
+        """[T, 3, 3] in the world frame and the file's order; a new array each time."""
+        count = int(self.words[layout.TRIANGLE_COUNT])
+        records = self.words[self.words[layout.TRIANGLES_AT] :][: count * layout.TRIANGLE_WORDS].reshape(count, -1)
+        triangles_T9 = np.empty((count, 9), np.float32)
+        triangles_T9[self.words[self.words[layout.ORDER_AT] :][:count]] = records[:, :9].view(np.float32)
+        return triangles_T9.reshape(count, 3, 3)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the reader found odd about the file."""
+        text = self.words[self.words[layout.WARNINGS_AT] :].view(np.uint8)[: self.words[layout.WARNINGS_BYTES]]
+        return [line.replace(_PATH_MARK, str(self.path)) for line in json.loads(text.tobytes())]
+
+    @property
+    def bounds(self) -> NDArray[np.float32]:
+        """[2, 3]: the low corner, then the high."""
+        low_and_high = self.words[layout.HEADER_WORDS :][:6]  # node 0 is the root's parent
+        return low_and_high.view(np.float32).reshape(2, 3).copy()
+
+    def instances(self) -> Scene:
+        """The semantic mesh, with instance ids for colours. It is read on first use."""
+        if self._instances is None:
+            if (path := self.path) is None or self.key is None:
+                raise OvrlError("a scene made in memory has no instance labels; use load_scene for semantic=True.")
+            key = instance_key(path, self.key)
+            self._instances = _load(path, key, lambda: read_instance_mesh(path, self.up), self._cache)
+        return self._instances
+
+    def address(self, device: torch.device) -> int:
+        """Where the words are on a device. The first call for a GPU copies them there."""
+        if device.type == "cpu":
+            return self._address
+        import torch
+
+        if device not in self._copies:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # a mapped file is read-only
+                self._copies.setdefault(device, torch.from_numpy(self.words).to(device))
+        # So that an evicted scene's memory is not reused under a kernel that is still running.
+        self._copies[device].record_stream(torch.cuda.current_stream(device))
+        return self._copies[device].data_ptr()
+
+
+def prepare_scene(mesh: Mesh) -> Scene:
+    """Make a mesh ready to render, without touching the disk."""
+    from ovrl.render.packing import pack  # a cached scene loads without numba
+
+    return Scene(pack(mesh))
+
+
+def load_scene(path: str | Path, up: Up | None = None, *, cache: bool = True) -> Scene:
+    """Read and prepare a scene, or map it from the cache.
+
+    `up` is the file's up axis, found out if None. With `cache=False` nothing is written: for scenes seen once.
+    """
+    file = Path(path)
+    key = scene_key(file, up)
+    return _load(file, key, lambda: read_mesh(file, up), cache)
+
+
+def _load(path: Path, key: str, read: Callable[[], Mesh], cache: bool) -> Scene:
+    if (words := disk_cache.read(key)) is not None:
+        scene = Scene(words, path.absolute(), key, cache)
+        for warning in scene.warnings:  # as the reader did the first time
+            logging.getLogger(__name__).warning(warning)
+        return scene
+    mesh = read()
+    mesh = replace(mesh, warnings=tuple(line.replace(str(path), _PATH_MARK) for line in mesh.warnings))
+    try:
+        words = prepare_scene(mesh).words
+    except OvrlError as error:
+        raise OvrlError(f"{path}: {error}") from error
+    if cache:
+        disk_cache.write(key, words)
+        if (mapped := disk_cache.read(key)) is not None:
+            words = mapped
+    return Scene(words, path.absolute(), key, cache)

@@ -1,0 +1,29 @@
+"""What Triton needs at run time, checked before it fails with a compiler's traceback."""
+
+import os
+import shutil
+import sysconfig
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from ovrl.errors import OvrlError
+
+
+@cache
+def check_triton() -> None:
+    """Raise unless Triton is installed and can build its launcher, which is a C extension."""
+    if find_spec("triton") is None:
+        raise OvrlError("the GPU needs Triton, which is not installed; install torch's CUDA build, or use the CPU.")
+    compilers = os.environ.get("CC", "").split()[:1] or ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        raise OvrlError(
+            f"Triton needs a C compiler, but {' or '.join(compilers)} was not found; "
+            "run `apt install build-essential` (Fedora: `dnf install gcc`), or set CC."
+        )
+    if not (header := Path(sysconfig.get_path("include")) / "Python.h").is_file():
+        version = sysconfig.get_python_version()
+        raise OvrlError(
+            f"Triton needs {header}, which is missing; "
+            f"run `apt install python{version}-dev` (Fedora: `dnf install python{version}-devel`)."
+        )
