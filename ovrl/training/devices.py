@@ -43,10 +43,12 @@ def choose_precision(device: torch.device, name: Literal["auto", "bf16", "fp32"]
 @contextmanager
 def autocast(device: torch.device, precision: torch.dtype) -> Iterator[None]:
     """Wrap a forward pass in this, and leave the backward pass outside."""
-    with (
-        torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16),
-        sdpa_kernel(ATTENTION_BY_SPEED, set_priority=True),
-    ):
+    is_bf16, attention = precision == torch.bfloat16, ATTENTION_BY_SPEED
+    if is_bf16 and device.type == "cpu":
+        # There, plain bf16 products are several times as fast as the fused kernel's backward pass.
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+        attention = [SDPBackend.MATH]
+    with torch.autocast(device.type, torch.bfloat16, enabled=is_bf16), sdpa_kernel(attention, set_priority=True):
         yield
 
 
