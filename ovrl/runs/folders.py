@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,17 @@ MAKERS = {"collect": "make collect-hgsp", "pretrain": "make pretrain", "finetune
 class Run:
     stage: str
     folder: Path
+    inputs: dict[str, str] = field(default_factory=dict)
 
     @property
     def finished(self) -> bool:
         return is_finished(self.folder)
 
     def finish(self, finished: bool = True) -> None:
-        write_json(self.folder / STATUS_FILE, {"version": RUN_FORMAT, "stage": self.stage, "finished": finished})
+        write_json(
+            self.folder / STATUS_FILE,
+            {"version": RUN_FORMAT, "stage": self.stage, "inputs": self.inputs, "finished": finished},
+        )
 
 
 def run_folder(stage: str, config: StageConfig, name: str) -> Path:
@@ -40,12 +44,13 @@ def run_folder(stage: str, config: StageConfig, name: str) -> Path:
 
 
 @contextmanager
-def open_run(stage: str, config: StageConfig, name: str) -> Iterator[Run]:
+def open_run(stage: str, config: StageConfig, name: str, inputs: dict[str, str] | None = None) -> Iterator[Run]:
     """Claim the output folder, new or resumed. Call `finish` on the result when the work is whole.
 
+    `inputs` are content hashes by name: they tell when a path in the settings no longer holds what it did.
     A new folder is removed again if the block fails before it has written anything.
     """
-    run = Run(stage, run_folder(stage, config, name))
+    run = Run(stage, run_folder(stage, config, name), inputs or {})
     created = [folder for folder in (run.folder, *run.folder.parents) if not folder.exists()]
     if not created and not run.folder.is_dir():
         raise OvrlError(f"{run.folder} is a file; give a folder as --out.")
@@ -95,6 +100,8 @@ def _record_or_compare(run: Run, config: StageConfig) -> None:
         raise OvrlError(
             f"{run.folder} was made with other settings ({'; '.join(changes)}); give another --out, or delete it."
         )
+    elif changed := [name for name, value in _status(run.folder)["inputs"].items() if run.inputs.get(name) != value]:
+        raise OvrlError(f"the {changed[0]} changed since {run.folder} was made; give another --out, or delete it.")
 
 
 def _status(folder: Path) -> dict[str, Any]:
@@ -114,15 +121,17 @@ def stored_config(folder: Path) -> dict[str, Any]:
     return yaml.safe_load((folder / CONFIG_FILE).read_bytes())
 
 
-def stage_input(stage: str, given: Path | None, preset: Preset | None, flag: str) -> Path:
-    """The path that the user gave as `flag` (such as DATA), else the latest finished output of `stage`."""
+def stage_input(stage: str, given: Path | None, preset: Preset | None, flag: str, **settings: str) -> Path:
+    """The path that the user gave as `flag` (such as DATA), else the latest finished output of `stage` with `settings`."""
     if given is not None:
         if not given.exists():
             raise OvrlError(f"{given} does not exist; check {flag}= (--{flag.lower()}).")
         return given
     marks = [mark for mark in RUNS.glob(f"{preset or '*'}/{stage}/*/{STATUS_FILE}") if is_finished(mark.parent)]
+    marks = [mark for mark in marks if settings.items() <= stored_config(mark.parent).items()]
     if not marks:
-        maker = MAKERS[stage] + (f" PRESET={preset}" if preset else "")
+        wanted = settings | ({"preset": preset} if preset else {})
+        maker = " ".join([MAKERS[stage], *(f"{name.upper()}={value}" for name, value in wanted.items())])
         raise OvrlError(
             f"no finished {stage} output is in {RUNS / (preset or '')}; "
             f"run `{maker}` (`ovrl {stage}`) first, or give {flag}= (--{flag.lower()})."

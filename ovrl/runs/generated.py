@@ -4,9 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import xxhash
+
 from ovrl.errors import OvrlError
 from ovrl.runs.config import Preset
-from ovrl.runs.folders import RUNS, is_finished
+from ovrl.runs.folders import RUNS, is_finished, stored_config
 
 
 def generated_houses(preset: Preset) -> Path:
@@ -16,8 +18,11 @@ def generated_houses(preset: Preset) -> Path:
 
 def generated_episodes(preset: Preset, scenes: Path | None = None) -> Path:
     """Episodes and demonstrations for `scenes` (by default the preset's houses), made now if need be."""
-    scenes = scenes or generated_houses(preset)
-    return _make("episodes", preset, scenes.resolve().stem, "--scenes", str(scenes))
+    scenes = (scenes or generated_houses(preset)).resolve()
+    name = scenes.stem
+    if stored_config(RUNS / preset / "episodes" / name).get("scenes") not in (None, str(scenes)):
+        name += "-" + xxhash.xxh32_hexdigest(bytes(scenes))  # other scenes go by the same name
+    return _make("episodes", preset, name, "--scenes", str(scenes))
 
 
 def _make(stage: str, preset: Preset, name: str, *options: str) -> Path:

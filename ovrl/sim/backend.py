@@ -132,15 +132,23 @@ class Backend(Protocol):
     def prefetch(self, scenes: Sequence[Path]) -> None:
         """Start loading scenes that will be rendered soon."""
 
+    def release(self, scene: Path) -> None:
+        """Free a scene that will not be needed again."""
+
     def close(self) -> None: ...
 
 
-def open_backend(sim: SimName = "embedded", device: str = "cpu", up: Up | None = None) -> Backend:
-    """Start a simulator. Close it when done, for instance with `contextlib.closing`."""
+def open_backend(
+    sim: SimName = "embedded", device: str = "cpu", up: Up | None = None, revisits: bool = True
+) -> Backend:
+    """Start a simulator. Close it when done, for instance with `contextlib.closing`.
+
+    Without `revisits`, prepared scenes are not written to the disk cache.
+    """
     if sim == "habitat":
         from ovrl.sim.habitat.backend import HabitatBackend
 
         return HabitatBackend(device=device, up=up)
     from ovrl.sim.embedded import EmbeddedBackend
 
-    return EmbeddedBackend(device=device, up=up)
+    return EmbeddedBackend(device=device, up=up, cache=revisits)

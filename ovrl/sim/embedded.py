@@ -1,7 +1,6 @@
 """The default back end: our own ray caster and navmesh."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,17 +12,15 @@ from ovrl.render.pool import ScenePool
 from ovrl.scenes.mesh import Up
 from ovrl.sim.backend import Body, Camera, Frames, Pathfinder
 
-RESIDENT_NAVMESHES = 2048
-
 
 class EmbeddedBackend:
     name = "embedded"
 
-    def __init__(self, device: str = "cpu", up: Up | None = None) -> None:
+    def __init__(self, device: str = "cpu", up: Up | None = None, cache: bool = True) -> None:
         self.version = version("ovrl")
-        self._device = device
-        self._pool = ScenePool(device=device, up=up)
-        self._navmesh = lru_cache(RESIDENT_NAVMESHES)(partial(navmesh_for, up=up))
+        self._device, self._up = device, up
+        self._pool = ScenePool(device=device, up=up, cache=cache)
+        self._navmeshes: dict[Path, dict[Body, Pathfinder]] = {}  # small enough to keep them all
 
     def render(
         self,
@@ -43,10 +40,17 @@ class EmbeddedBackend:
         )  # fmt: skip
 
     def pathfinder(self, scene: Path, body: Body) -> Pathfinder:
-        return self._navmesh(scene, body)
+        known = self._navmeshes.setdefault(scene, {})
+        if body not in known:
+            known[body] = navmesh_for(scene, body, self._up)
+        return known[body]
 
     def prefetch(self, scenes: Sequence[Path]) -> None:
         self._pool.prefetch(scenes)
+
+    def release(self, scene: Path) -> None:
+        self._pool.release(scene)
+        self._navmeshes.pop(scene, None)
 
     def close(self) -> None:
         self._pool.close()

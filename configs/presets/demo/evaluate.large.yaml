@@ -1,0 +1,3 @@
+# Any backbone but a tiny one.
+limit: 12
+videos: 2

@@ -1,0 +1,55 @@
+"""`ovrl evaluate`: settle the policy, the episodes and the preset, then score."""
+
+from pathlib import Path
+
+from ovrl.runs.config import choose_preset, parse
+from ovrl.runs.folders import inherited_preset, stage_input
+
+from ..splits import find_split, preset_for_data, run_settings
+from .config import EvaluateConfig
+
+
+def main(argv: list[str]) -> None:
+    """Score a policy on held-out episodes, with videos and a report."""
+    config, name = resolve(argv)
+
+    from ovrl.training.processes import launch
+
+    from .evaluator import evaluate
+
+    launch(evaluate, config, name, device=config.device, processes=config.devices)
+
+
+def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
+    """The full settings, with every input named, and the output's name."""
+    given = parse("evaluate", EvaluateConfig, argv)
+    wanted = {"task": str(given.task)} if given.task else {}
+    run = stage_input("finetune", given.run, given.preset, "RUN", **wanted) if given.agent == "policy" else None
+    trained = run_settings(run) if run else {}
+    default = inherited_preset(run) if run and trained else preset_for_data(given.episodes or given.scenes)
+    preset = choose_preset(given.preset, *default)
+    is_large = run is not None and not trained.get("model", "").endswith("_tiny")
+    config = parse("evaluate", EvaluateConfig, argv, preset, ["large"] if is_large else [])
+    config.run, config.task = run, config.task or trained.get("task") or _task_of(run)
+
+    own_data = given.episodes or given.scenes
+    if not own_data and trained.get("val_episodes") and preset == trained["preset"]:
+        config.episodes = Path(trained["val_episodes"])
+        config.scenes = trained["scenes"] and Path(trained["scenes"])
+    config.episodes = find_split(config.task, "val", preset, config.episodes, config.scenes)
+    print(f"{'policy' if run else 'agent'}: {run or config.agent}\nepisodes: {config.episodes}", flush=True)
+
+    subject = (
+        (run.parent if trained and run.is_file() else run).resolve().name if run else f"{config.task}-{config.agent}"
+    )
+    parts = [subject, own_data and f"on-{own_data.resolve().stem}", config.sim != "embedded" and config.sim]
+    if config.sliding is not None:
+        parts.append("sliding" if config.sliding else "no-sliding")
+    return config, "-".join(filter(None, parts))  # type: ignore[arg-type]
+
+
+def _task_of(run: Path | None) -> str:
+    from ovrl.models.policy_file import load_policy
+
+    assert run is not None
+    return load_policy(run)[0].spec.task

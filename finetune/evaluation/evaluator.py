@@ -1,0 +1,155 @@
+"""Scoring an agent and the baselines on a split, scene by scene, so that work is shared out and can resume."""
+
+import shutil
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ovrl.errors import OvrlError
+from ovrl.files import content_hash, read_json, write_json
+from ovrl.models.policy import Policy
+from ovrl.models.policy_file import POLICY_FILE, Provenance, load_policy
+from ovrl.runs.folders import is_finished, open_run, run_folder
+from ovrl.runs.progress import Progress
+from ovrl.scenes.datasets import scene_name
+from ovrl.sim.backend import Backend, open_backend
+from ovrl.tasks.baselines import BatchAgent, OracleAgent, RandomAgent, StopAgent
+from ovrl.tasks.definitions import TASKS, Task
+from ovrl.tasks.episodes import Episode, EpisodeSet
+from ovrl.tasks.navigation import Navigation, UnreachableGoal
+from ovrl.training.devices import choose_precision
+from ovrl.training.processes import World
+
+from ..splits import check_agreement, dataset_versions, open_split
+from .config import EvaluateConfig
+from .playing import PolicyAgent, Row, choose_episodes, play
+from .results import print_results, read_results, write_results
+from .scores import summarise, summarise_by
+from .videos import film_examples
+
+PARTS = ".parts"
+BASELINES = {"oracle": OracleAgent, "random": RandomAgent, "stop": StopAgent}
+
+
+def evaluate(world: World, config: EvaluateConfig, name: str) -> None:
+    assert config.task is not None and config.episodes is not None
+    folder, task = run_folder("evaluate", config, name), TASKS[config.task]
+    if config.sliding is not None:
+        task = replace(task, body=replace(task.body, sliding=config.sliding))
+    policy, provenance = load_policy(config.run) if config.run else (None, Provenance())
+    if policy and policy.spec.task != config.task:
+        raise OvrlError(f"{config.run} is an {policy.spec.task} policy, not {config.task}; leave out --task.")
+    episodes = open_split(config.episodes, config.task, config.scenes, validation=True)
+    weights = config.run / POLICY_FILE if config.run and config.run.is_dir() else config.run
+    inputs = {"episodes": episodes.digest} | ({"policy": content_hash(weights)} if weights else {})
+
+    with ExitStack() as stack:
+        run = stack.enter_context(open_run("evaluate", config, name, inputs)) if world.is_main else None
+        world.barrier()
+        if not is_finished(folder):
+            backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
+            chosen, unreachable = _playable(episodes, config, task, backend)
+            names = dict.fromkeys([config.agent, *(["random", "oracle"] if config.baselines else [])])
+            for each in names:
+                agent = _policy_agent(policy, world, config) if policy and each == "policy" else BASELINES[each]()
+                _score(agent, task, backend, chosen, folder / PARTS / each, world, config)
+            world.barrier()
+            if run:
+                rows = {each: _gather(folder / PARTS / each, len(chosen)) for each in names}
+                own = rows.pop(config.agent)
+                results = _results(own, rows, config, episodes, provenance, list(chosen))
+                results |= {
+                    "simulator": {"name": backend.name, "version": backend.version},
+                    "sliding": task.body.sliding,
+                    "left_out": episodes.dropped | ({"unreachable": unreachable} if unreachable else {}),
+                    "videos": film_examples(folder, own, chosen, task, backend, config.videos),
+                }
+                write_results(folder, results, own)
+                run.finish()
+                shutil.rmtree(folder / PARTS)
+    if run:
+        print_results(folder, read_results(folder))
+
+
+def _policy_agent(policy: Policy, world: World, config: EvaluateConfig) -> PolicyAgent:
+    if world.device.type == "cuda":  # a CPU stays in fp32, where rows do not depend on the batch size
+        policy.encoder_dtype = choose_precision(world.device)
+    return PolicyAgent(policy.to(world.device), config.environments, config.sample, config.augment)
+
+
+def _playable(
+    episodes: EpisodeSet, config: EvaluateConfig, task: Task, backend: Backend
+) -> tuple[dict[Path, list[Episode]], int]:
+    """The episodes to score, all checked before any is played, and the number left out as unreachable."""
+    navigation, playable, unreachable = Navigation(task, backend, 1), defaultdict(list), 0
+    for scene, chosen in choose_episodes(episodes, config.limit).items():
+        check_agreement(backend.pathfinder(scene, task.body), chosen, scene)
+        for episode in chosen:
+            try:
+                navigation.prepare(episode, scene)
+            except UnreachableGoal as error:
+                if not config.skip_unreachable:
+                    raise OvrlError(f"{str(error).rstrip('.')}, or add --skip_unreachable true.") from error
+                unreachable += 1
+            else:
+                playable[scene].append(episode)
+    if not playable:
+        raise OvrlError(f"{episodes.path} has no episode that can be played; give other --episodes.")
+    return dict(playable), unreachable
+
+
+def _score(
+    agent: BatchAgent,
+    task: Task,
+    backend: Backend,
+    chosen: dict[Path, list[Episode]],
+    parts: Path,
+    world: World,
+    config: EvaluateConfig,
+) -> None:
+    """Write a file of rows for each of this device's scenes that has none yet."""
+    own = list(enumerate(chosen))[world.rank :: world.size]
+    todo = {scene: parts / f"{index}.json" for index, scene in own if not (parts / f"{index}.json").exists()}
+    scenes, rows = {chosen[scene][0].scene_id: scene for scene in todo}, defaultdict(list)
+    trials = [(scene, episode) for scene in todo for episode in chosen[scene]]
+    with Progress(f"evaluate {parts.name}", len(trials), "episodes", quiet=not world.is_main) as progress:
+        for row in play(agent, task, backend, trials, config.environments, config.seed):
+            scene = scenes[row["scene_id"]]
+            rows[scene].append(row)
+            if len(rows[scene]) == len(chosen[scene]):
+                order = {episode.id: index for index, episode in enumerate(chosen[scene])}
+                write_json(todo[scene], sorted(rows.pop(scene), key=lambda each: order[each["episode"]]))
+            progress.advance()
+
+
+def _gather(parts: Path, scenes: int) -> list[Row]:
+    return [row for index in range(scenes) for row in read_json(parts / f"{index}.json")]
+
+
+def _results(
+    rows: list[Row],
+    baselines: dict[str, list[Row]],
+    config: EvaluateConfig,
+    episodes: EpisodeSet,
+    provenance: Provenance,
+    scenes: list[Path],
+) -> dict[str, Any]:
+    names = set(map(scene_name, scenes))
+    return {
+        "task": config.task,
+        "agent": config.agent,
+        "preset": config.preset,
+        "run": config.run and str(config.run.resolve()),
+        **summarise(rows),
+        "data_hash": episodes.digest,
+        "episodes_in_split": len(episodes),
+        "generated_episodes": episodes.generated,
+        "dataset_versions": dataset_versions(episodes),
+        "seen_by_policy": sorted(names.intersection(provenance.scenes)),
+        "seen_by_encoder": sorted(names.intersection(provenance.encoder_scenes)),
+        "chosen_on_this_split": not names.isdisjoint(provenance.chosen_on),
+        "baselines": {name: summarise(each) for name, each in baselines.items()},
+        **{f"by_{key}": summarise_by(key, rows) for key in ("scene", "difficulty", "category")},
+    }

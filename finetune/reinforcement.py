@@ -1,0 +1,155 @@
+"""DD-PPO on navigation episodes, with an optional warm start that imitates the oracle (DAgger).
+
+Shapes: T steps, E environments on this device, B some of them.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ovrl.errors import OvrlError
+from ovrl.models.policy import Prediction
+from ovrl.tasks.episodes import Episode
+from ovrl.tasks.navigation import Navigation, Trial, UnreachableGoal
+from ovrl.tasks.rota import Rota
+from ovrl.training.ppo import advantages, explained_variance, ppo_loss, value_loss
+from ovrl.training.rollouts import Actor, Rollout
+from ovrl.training.stragglers import Stragglers
+
+from .method import Setup
+from .splits import check_agreement
+
+LOGGED_MEASURES = ("success", "spl", "return", "steps")
+MAX_UNUSABLE_IN_A_ROW = 10_000
+
+
+class Reinforcement:
+    """A resumed run starts new episodes: the environments' states are not kept."""
+
+    def __init__(self, setup: Setup, first_update: int) -> None:
+        self._setup, self._config = setup, setup.config
+        config, rules = setup.config, setup.policy.spec.rules
+        rules = replace(rules, max_steps=config.max_episode_steps or rules.max_steps)
+        self._navigation = Navigation(rules, setup.backend, len(setup.environments))
+        self._rng = np.random.default_rng([config.seed, first_update, setup.world.rank])
+        self._scenes = [setup.episodes.scene_path(scene_id) for scene_id in setup.scene_ids]
+        self._checked: set[int] = set()
+        self._unreachable = 0
+        self._rotas = [
+            Rota(len(self._scenes), self._episodes_in, config.batch.scene_steps, self._rng) for _ in setup.environments
+        ]
+        setup.backend.prefetch([self._scenes[rota.upcoming_scene] for rota in self._rotas])
+        self._actor = Actor(setup.policy, self._navigation, self._next_trial, config.reward, setup.timer)
+        self._stragglers = Stragglers(setup.world, config.ppo.straggler_share, config.batch.rollout)
+
+    def update(self, index: int, steps_done: int) -> tuple[int, dict[str, float]]:
+        config, setup = self._config, self._setup
+        imitating = steps_done < config.warm_start_steps
+        # The oracle hands over the controls during the first half of the warm start.
+        oracle_share = max(1 - 2 * steps_done / config.warm_start_steps, 0) if imitating else None
+        rollout = self._actor.collect(config.batch.rollout, self._rng, self._stragglers.should_stop, oracle_share)
+        self._stragglers.finish()
+
+        with setup.timer("learn"):
+            advantages_TE = advantages(
+                rollout.rewards_TE, rollout.values_TE, rollout.ends_TE, rollout.next_values_E, config.ppo
+            )
+            returns_TE = advantages_TE + rollout.values_TE
+            if config.ppo.normalise_advantages:
+                advantages_TE = (advantages_TE - advantages_TE.mean()) / (advantages_TE.std(correction=0) + 1e-5)
+            judge = partial(self._judge, rollout, advantages_TE, returns_TE, imitating)
+            for _ in range(config.ppo.epochs):
+                for minibatch_B in np.array_split(
+                    self._rng.permutation(self._navigation.slots), config.batch.minibatches
+                ):
+                    self._learn(rollout, minibatch_B, judge)
+            setup.policy.normaliser.observe(rollout.frames_TESSC.flatten(0, 1))
+            figures = setup.learner.take_figures()
+        steps, outcomes = self._outcomes(rollout, explained_variance(rollout.values_TE, returns_TE))
+        return steps, figures | outcomes
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def _learn(self, rollout: Rollout, minibatch_B: NDArray[np.intp], judge: partial) -> None:
+        config, learner, augmentation = self._config, self._setup.learner, self._setup.policy.augmentation
+        jitter, parts = augmentation.draw_jitter(self._rng), learner.split(minibatch_B)
+        judged = (
+            (
+                rollout.sequences(part, augmentation, jitter, self._rng, config.goal_shift_per_frame),
+                partial(judge, part),
+            )
+            for part in parts
+        )
+        learner.step(judged, len(parts), config.batch.environments / config.batch.minibatches)
+
+    def _judge(
+        self,
+        rollout: Rollout,
+        advantages_TE: Tensor,
+        returns_TE: Tensor,
+        imitating: bool,
+        part_B: NDArray[np.intp],
+        prediction: Prediction,
+    ) -> dict[str, Tensor]:
+        ppo, (logits_TBA, values_TB, _) = self._config.ppo, prediction
+        if imitating:
+            imitation = F.cross_entropy(logits_TBA.flatten(0, 1), rollout.labels_TE[:, part_B].flatten())
+            value = value_loss(values_TB, rollout.values_TE[:, part_B], returns_TE[:, part_B], ppo.clip)
+            return {"loss": imitation + ppo.value_weight * value, "imitation_loss": imitation, "value_loss": value}
+        return ppo_loss(
+            logits_TBA,
+            values_TB,
+            actions_TB=rollout.actions_TE[:, part_B],
+            old_log_probs_TB=rollout.log_probs_TE[:, part_B],
+            old_values_TB=rollout.values_TE[:, part_B],
+            advantages_TB=advantages_TE[:, part_B],
+            returns_TB=returns_TE[:, part_B],
+            ppo=ppo,
+        )
+
+    def _outcomes(self, rollout: Rollout, explained: Tensor) -> tuple[int, dict[str, float]]:
+        """The rollout's steps and its episodes' means, over all devices."""
+        world, finished = self._setup.world, rollout.finished
+        counts = [rollout.actions_TE.numel(), len(finished["success"]), self._unreachable, explained.item()]
+        totals = [*counts, *(sum(finished[name]) for name in LOGGED_MEASURES)]
+        steps, episodes, unreachable, explained_sum, *sums = world.sum(
+            torch.tensor(totals, dtype=torch.float64)
+        ).tolist()
+        figures = {"explained_variance": explained_sum / world.size, "episodes": episodes, "unreachable": unreachable}
+        if episodes:
+            figures |= {f"episode_{name}": total / episodes for name, total in zip(LOGGED_MEASURES, sums, strict=True)}
+        return round(steps), figures
+
+    def _episodes_in(self, scene: int) -> Sequence[Episode]:
+        episodes = self._setup.episodes.in_scene(self._setup.scene_ids[scene])
+        if scene not in self._checked:
+            pathfinder = self._setup.backend.pathfinder(self._scenes[scene], self._navigation.task.body)
+            check_agreement(pathfinder, episodes, self._scenes[scene])
+            self._checked.add(scene)
+        return episodes
+
+    def _next_trial(self, slot: int, steps_played: int) -> Trial:
+        rota, limit = self._rotas[slot], self._config.max_distance or math.inf
+        for _ in range(MAX_UNUSABLE_IN_A_ROW):
+            episode, steps_played = rota.next(steps_played), 0
+            if (episode.geodesic_distance or 0) > limit:
+                continue
+            try:
+                trial = self._navigation.prepare(episode, self._scenes[rota.scene], self._rng.uniform(0, math.tau))
+            except UnreachableGoal:
+                self._unreachable += 1
+                continue
+            if trial.start_distance <= limit:
+                if rota.is_ending:
+                    self._setup.backend.prefetch([self._scenes[rota.upcoming_scene]])
+                return trial
+        raise OvrlError(f"no episode in {self._setup.episodes.path} is reachable within max_distance; raise it.")
