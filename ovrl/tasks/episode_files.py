@@ -10,6 +10,7 @@ from typing import Any
 from ovrl.errors import OvrlError
 
 MAX_TEXT_BYTES = 1 << 30
+BLOCK_BYTES = 1 << 22
 SUFFIXES = (".json.gz", ".json")
 CONTENT_FOLDER = "content"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -42,9 +43,9 @@ def index_of(folder: Path) -> Path | None:
 
 def content_files(index: Path, template: str | None) -> list[Path]:
     """The per-scene files of an index, whose `content_scenes_path` is `template`."""
-    if template is None:
-        return files_in(index.parent / CONTENT_FOLDER)
-    return files_in(Path(template.partition("{scene}")[0].replace("{data_path}", str(index.parent))))
+    start = (template or f"{{data_path}}/{CONTENT_FOLDER}/").partition("{scene}")[0]
+    files = files_in(Path(start.replace("{data_path}", str(index.parent))))
+    return [path for path in files if (path.parent, plain_name(path)) != (index.parent, plain_name(index))]
 
 
 def loose_files(folder: Path) -> list[Path]:
@@ -68,7 +69,7 @@ def read_text(path: Path) -> str:
         stream = gzip.GzipFile(fileobj=file) if head.startswith(GZIP_MAGIC) else file
         data, on_disk = bytearray(), path.stat().st_size
         try:
-            while max(len(data), on_disk) <= MAX_TEXT_BYTES and (block := stream.read(1 << 22)):
+            while max(len(data), on_disk) <= MAX_TEXT_BYTES and (block := stream.read(BLOCK_BYTES)):
                 data += block
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise OvrlError(f"{path} is truncated or damaged ({error}); fetch it again.") from error

@@ -94,6 +94,10 @@ def categories_in(path: Path, document: dict[str, Any]) -> dict[str, int]:
 def parse_episodes(path: Path, document: dict[str, Any], categories: dict[str, int], extra: bool) -> FileEpisodes:
     if categories_in(path, document) not in ({}, categories):
         raise OvrlError(f"{path} numbers its categories unlike the rest of its split; keep the datasets apart.")
+    if any(isinstance(record, dict) and "goal_image_id" in record for record in document["episodes"][:1]):
+        raise OvrlError(
+            f"{path} is for Instance ImageNav, a task that ovrl lacks; give ImageNav or ObjectNav episodes."
+        )
     parser, parsed = _Parser(document, categories, extra), FileEpisodes()
     for place, record in enumerate(document["episodes"]):
         try:
@@ -133,7 +137,12 @@ def _yaw(record: dict[str, Any]) -> float:
     x, y, z, w = rotation = _numbers(record, "start_rotation", 4)
     if not math.hypot(x, z) < MAX_TILT * math.hypot(y, w):
         raise _FieldError(f"has `start_rotation` {rotation}, which is not a turn about +Y written as [x, y, z, w]")
-    return math.remainder(2 * math.atan2(y, w), 2 * math.pi)
+    return yaw_of(rotation)
+
+
+def yaw_of(rotation: list[float]) -> float:
+    """The angle in [-pi, pi] of a level [x, y, z, w] quaternion."""
+    return math.remainder(2 * math.atan2(rotation[1], rotation[3]), 2 * math.pi)
 
 
 def _positions(records: list[Any]) -> NDArray[np.float32]:
@@ -149,8 +158,6 @@ class _Parser:
     def episode(self, place: int, record: Any) -> Episode:
         identity = _get(record, "episode_id", int, str)
         scene_id = self._scene_id(_get(record, "scene_id", str))
-        if "goal_image_id" in record:
-            raise _FieldError("is of Instance ImageNav, a task that ovrl does not have")
         start_position, start_yaw = np.array(_numbers(record, "start_position", 3), np.float32), _yaw(record)
         info = _get(record, "info", dict, NoneType) or {}
         difficulty = _get(info, "difficulty", str, NoneType)

@@ -12,6 +12,7 @@ import xxhash
 
 from ovrl.errors import OvrlError
 from ovrl.files import cache_folder, check_version, content_hash, read_json, write_json
+from ovrl.scenes.datasets import HABITAT_SCENES
 from ovrl.scenes.mesh import Up
 from ovrl.tasks import episode_files
 from ovrl.tasks.episode_records import Episode, FileEpisodes, categories_in, parse_episodes
@@ -22,7 +23,6 @@ EPISODES_FORMAT = 1
 HEADER_KEY = "ovrl"
 """Where `ovrl episodes` describes a split in its index. habitat-lab ignores it."""
 SUMMARY_FORMAT = 1
-HABITAT_SCENES = Path("data/scene_datasets")
 RESIDENT_EPISODES = 200_000
 VALIDATION_NAME = re.compile(r"(mini)?(val|validation|test)($|[_. -])", re.IGNORECASE)
 
@@ -70,7 +70,7 @@ class EpisodeSet:
         """The `--up` that the episodes were generated with."""
         self.scripted: bool = bool(header.get("scripted"))
         """Whether these are demonstrations by a script, not by people."""
-        self._generated = bool(header)
+        self.generated = bool(header)
         recorded = [first.parent.resolve() / place for place in header.get("scenes", [])] or [HABITAT_SCENES]
         scenes = scenes or next((place.resolve() for place in recorded if header and place.is_dir()), recorded[-1])
         self.scenes = scenes.parent if scenes.is_file() else scenes
@@ -92,7 +92,7 @@ class EpisodeSet:
 
     def scene_path(self, scene_id: str) -> Path:
         """Where the scene should be; it may be missing."""
-        if self.categories and not self._generated and "gibson" in scene_id:
+        if self.categories and not self.generated and "gibson" in scene_id:
             return self.scenes / "gibson_semantic" / Path(scene_id).name  # Habitat-Web's labelled Gibson scenes
         return self.scenes / scene_id
 
