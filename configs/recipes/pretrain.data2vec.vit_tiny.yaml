@@ -1,0 +1,3 @@
+# It has three blocks.
+data2vec:
+  top_blocks: 2

@@ -1,0 +1,169 @@
+"""One process's part in a pretraining run."""
+
+import warnings
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import lightning
+import psutil
+import torch
+
+from ovrl.errors import OvrlError
+from ovrl.files import read_json, write_json
+from ovrl.models.backbones import build_backbone
+from ovrl.models.description import EncoderDescription, Preprocessing
+from ovrl.models.encoder import ENCODER_FILE, load_backbone, save_encoder
+from ovrl.runs.folders import open_run, run_folder
+from ovrl.runs.metrics import read_metrics
+from ovrl.shards.index import Dataset
+from ovrl.training.checkpoints import load_checkpoint
+from ovrl.training.devices import should_compile
+from ovrl.training.processes import World
+
+from .config import PretrainConfig, Schedule, backbone_spec
+from .data2vec import Data2vec
+from .dino import Dino
+from .gauges import PICTURE_FILE
+from .loader import Batch, Loader
+from .mae import Mae
+from .memory import fit_micro_batch
+from .method import Method
+from .supervisor import Supervisor
+
+METHODS = {"mae": Mae, "data2vec": Data2vec, "dino": Dino}
+RESULTS_FILE = "results.json"
+RESULTS_FORMAT = 1
+MOST_WORKERS = 12
+
+
+def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dataset, name: str) -> None:
+    if schedule.batch_size < world.size:
+        raise OvrlError(f"batch_size is {schedule.batch_size}, for {world.size} devices; give each an image at least.")
+    folder = run_folder("pretrain", config, name)
+    with open_run("pretrain", config, name) if world.is_main else nullcontext() as run:
+        if world.sum(torch.tensor(int(run is not None and run.finished))):
+            _refuse_other_data(read_json(folder / RESULTS_FILE)["data"], dataset, config, folder)
+        else:
+            method, description = build_method(config, schedule, world, dataset.scenes)
+            try:
+                fit(method, dataset, folder)
+            except torch.OutOfMemoryError as error:
+                raise OvrlError(
+                    f"{world.device} ran out of memory with {method.micro_batch} images in a pass; "
+                    "give a smaller --micro_batch."
+                ) from error
+            if run is not None:
+                save_encoder(folder / ENCODER_FILE, method.encoder, description)
+                last_row = read_metrics(folder)[-1]
+                results = {key: value for key, value in last_row.items() if key.endswith(("loss", "spread", "rank"))}
+                write_json(folder / RESULTS_FILE, {"version": RESULTS_FORMAT, "data": dataset.digest, **results})
+                run.finish()
+        if world.is_main:
+            for label, file in (("reconstructions", PICTURE_FILE), ("encoder", ENCODER_FILE)):
+                if (folder / file).exists():
+                    print(f"{label}: {folder / file}", flush=True)
+
+
+def build_method(
+    config: PretrainConfig, schedule: Schedule, world: World, scenes: list[str]
+) -> tuple[Method, EncoderDescription]:
+    spec, preprocessing, weights = backbone_spec(config), Preprocessing(), None
+    if config.init:
+        initial, origin = load_backbone(config.init, config.image_size)
+        spec, weights = replace(spec, norm_eps=initial.spec.norm_eps), initial.net.state_dict()
+        preprocessing = Preprocessing(origin.preprocessing.mean, origin.preprocessing.std)
+        scenes = sorted({*scenes, *origin.scenes})
+    torch.manual_seed(config.seed)
+    method = METHODS[config.method](build_backbone(spec), config, schedule, world, preprocessing)
+    if weights is not None:
+        method.start_from(weights)
+    return method.to(world.device), EncoderDescription(spec, config.method, preprocessing, scenes)
+
+
+def fit(method: Method, dataset: Dataset, folder: Path) -> None:
+    """From the folder's checkpoint, if it has one, to the end of the schedule."""
+    config, schedule, world = method.config, method.schedule, method.world
+    is_compiled = should_compile(world.device, config.compile)
+    optimiser_state = _resume(method, dataset, folder)
+    if method.steps_done == schedule.steps:
+        return
+    share, fixed_frames = world.share(schedule.batch_size), _fixed_frames(method, dataset)
+    method.micro_batch = min(len(share), config.micro_batch or fit_micro_batch(method, fixed_frames, len(share)))
+    if is_compiled:
+        method.compile_parts()
+    if world.is_main:
+        _announce(method, dataset, is_compiled)
+
+    loader = Loader(
+        dataset.train,
+        method.inputs,
+        seed=config.seed,
+        batch_size=schedule.batch_size,
+        share=share,
+        steps=range(method.steps_done, schedule.steps),
+        device=world.device,
+        workers=_default_workers(world) if config.workers is None else config.workers,
+    )
+    supervisor = Supervisor(
+        method,
+        folder,
+        fixed_frames=fixed_frames,
+        is_held_out=len(dataset.held_out) > 0,
+        data_digest=dataset.digest,
+        optimiser_state=optimiser_state,
+    )
+    del optimiser_state
+    with warnings.catch_warnings(), closing(loader):
+        warnings.filterwarnings("ignore", module="lightning")  # advice on loaders, loggers and unused GPUs
+        trainer = lightning.Trainer(**world.lightning_arguments(), max_epochs=1, callbacks=[supervisor], barebones=True)
+        trainer.fit(method, loader)
+
+
+def _resume(method: Method, dataset: Dataset, folder: Path) -> dict | None:
+    """Returns the optimiser's state, since Lightning builds the optimiser later."""
+    if (checkpoint := load_checkpoint(folder)) is None:
+        return None
+    _refuse_other_data(checkpoint["data"], dataset, method.config, folder)
+    method.load_state_dict(checkpoint["model"])
+    method.steps_done = checkpoint["step"]
+    return checkpoint["optimiser"]
+
+
+def _refuse_other_data(digest: str, dataset: Dataset, config: PretrainConfig, folder: Path) -> None:
+    if digest != dataset.digest:
+        raise OvrlError(
+            f"{config.data} has changed since {folder} was trained on it; give another --out, or delete it."
+        )
+
+
+def _fixed_frames(method: Method, dataset: Dataset) -> Batch:
+    """Held-out frames if there are any. Only the main process needs more than one."""
+    images = dataset.held_out if len(dataset.held_out) else dataset.train
+    count = min(len(images), method.config.held_out_frames if method.world.is_main else 1)
+    loader = Loader(
+        images, method.inputs, seed=0, batch_size=count, share=range(count), steps=range(1), device=method.device
+    )
+    return next(iter(loader))
+
+
+def _default_workers(world: World) -> int:
+    if world.device.type == "cpu":
+        return 0
+    cores = len(psutil.Process().cpu_affinity()) // min(world.size, torch.cuda.device_count())
+    return max(1, min(MOST_WORKERS, cores - 2))
+
+
+def _announce(method: Method, dataset: Dataset, is_compiled: bool) -> None:
+    config, schedule, world = method.config, method.schedule, method.world
+    held_out = f"{len(dataset.held_out):,} held out" if len(dataset.held_out) else "none held out"
+    precision = "bf16" if method.precision == torch.bfloat16 else "fp32"
+    print(
+        f"data: {config.data} ({len(dataset.train):,} images, {held_out})\n"
+        f"{config.method} on {config.model} at {config.image_size} px: {schedule.steps:,} steps of "
+        f"{schedule.batch_size:,} ({schedule.steps / schedule.steps_per_epoch:.3g} epochs), {world.size} x "
+        f"{world.device.type}, {precision}{', compiled' * is_compiled}, {method.micro_batch} images a pass"
+        + f"; resuming at step {method.steps_done:,}"
+        * (method.steps_done > 0),
+        flush=True,
+    )
