@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ovrl.render import layout
 
-_LEAF_TRIANGLES = 4
+_LEAF_TRIANGLES = 3
 _BINS = 16
 _EMPTY = 1e30
 

@@ -28,6 +28,7 @@ from ovrl.render.lanes import (
     minimum,
     numbers,
     pointer,
+    store_rgb_block,
     take_ticket,
     where,
 )
@@ -244,14 +245,18 @@ def _render_tile(
     _trace(tile, scene, camera, centre_x, centre_y, step, where(in_frame, layout.FAR, -1))
     for block in range(16):
         column, row = left + 4 * (block & 3), top + (block & 12)
-        words = _shade(tile, block, scene)
+        words, whole = _shade(tile, block, scene), column + 4 <= width and row + 4 <= height
+        if whole:
+            store_rgb_block(rgb + 3 * (row * width + column), 3 * width, words)
+            if not depth:
+                continue
         metres = where(tile.material[block] >= 0, 1 / tile.closeness[block], 0)
-        whole = column + 4 <= width and row + 4 <= height
         for pixel in range(16):
             if whole or (column + (pixel & 3) < width and row + (pixel >> 2) < height):
                 at = (row + (pixel >> 2)) * width + column + (pixel & 3)
-                word, out = lane(words, pixel), pointer(rgb + 3 * at, uint8)
-                out[0], out[1], out[2] = word, word >> 8, word >> 16
+                if not whole:
+                    word, out = lane(words, pixel), pointer(rgb + 3 * at, uint8)
+                    out[0], out[1], out[2] = word, word >> 8, word >> 16
                 if depth:
                     pointer(depth, float32)[at] = lane(metres, pixel)
 

@@ -21,22 +21,22 @@ COLOURS_AT, NEAR, FAR = tl.constexpr(layout.COLOURS_AT), tl.constexpr(layout.NEA
 
 
 @triton.jit
-def _load_vector(at: tl.tensor) -> tuple:
+def _load_vector(at: tl.tensor) -> tl.tuple:
     return load_float(at), load_float(at + 1), load_float(at + 2)
 
 
 @triton.jit
-def _less(a: tuple, b: tuple, times: tl.tensor) -> tuple:
+def _less(a: tl.tuple, b: tl.tuple, times: tl.tensor) -> tl.tuple:
     return a[0] - b[0] * times, a[1] - b[1] * times, a[2] - b[2] * times
 
 
 @triton.jit
-def _dot(a: tuple, b: tuple) -> tl.tensor:
+def _dot(a: tl.tuple, b: tl.tuple) -> tl.tensor:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @triton.jit
-def _slab(eye: tl.tensor, direction: tl.tensor) -> tuple:
+def _slab(eye: tl.tensor, direction: tl.tensor) -> tl.tuple:
     """What one axis needs for a box test of two multiply-adds. Boxes grow by more than those can round."""
     rate = 1 / tl.where(tl.abs(direction) > 1e-12, direction, 1e-12)
     margin = 4e-7 * tl.abs(eye) + 1e-7
@@ -44,7 +44,7 @@ def _slab(eye: tl.tensor, direction: tl.tensor) -> tuple:
 
 
 @triton.jit
-def _entry(box: tl.tensor, slabs: tuple, farthest: tl.tensor) -> tuple:
+def _entry(box: tl.tensor, slabs: tl.tuple, farthest: tl.tensor) -> tl.tuple:
     """The depth at which each ray enters a box, and whether it does."""
     near, far = tl.zeros_like(farthest), farthest
     for axis in tl.static_range(3):
@@ -55,7 +55,7 @@ def _entry(box: tl.tensor, slabs: tuple, farthest: tl.tensor) -> tuple:
 
 
 @triton.jit
-def _project(triangle: tl.tensor, eye: tuple, axes: tuple) -> tuple:
+def _project(triangle: tl.tensor, eye: tl.tuple, axes: tl.tuple) -> tl.tuple:
     """The first corner and the two edges from it, along `axes`: two that the ray is normal to, then forward."""
     a = _less(_load_vector(triangle), eye, 1.0)
     b = _less(_load_vector(triangle + 3), eye, 1.0)
@@ -67,7 +67,7 @@ def _project(triangle: tl.tensor, eye: tuple, axes: tuple) -> tuple:
 
 
 @triton.jit
-def _meet(corner: tuple, first: tuple, second: tuple) -> tuple:
+def _meet(corner: tl.tuple, first: tl.tuple, second: tl.tuple) -> tl.tuple:
     """Where a ray meets a projected triangle's plane: an area that is positive from the front, u, v and depth."""
     area = second[0] * first[1] - second[1] * first[0]
     scale = 1 / area
@@ -77,7 +77,7 @@ def _meet(corner: tuple, first: tuple, second: tuple) -> tuple:
 
 
 @triton.jit
-def _trace(scene: tl.tensor, eye: tuple, ray: tuple, axes: tuple) -> tuple:
+def _trace(scene: tl.tensor, eye: tl.tuple, ray: tl.tuple, axes: tl.tuple) -> tl.tuple:
     """Each ray's nearest triangle, or -1, and its depth."""
     triangles = scene + tl.load(scene + TRIANGLES_AT)
     slabs = _slab(eye[0], ray[0]), _slab(eye[1], ray[1]), _slab(eye[2], ray[2])
@@ -103,7 +103,7 @@ def _trace(scene: tl.tensor, eye: tuple, ray: tuple, axes: tuple) -> tuple:
                 waiting += 1
         else:
             start = ~link >> LEAF_BITS
-            for number in range(start, start + (~link & (1 << LEAF_BITS) - 1)):
+            for number in range(start, start + (~link - (start << LEAF_BITS))):
                 corner, first, second = _project(triangles + number * TRIANGLE_WORDS, eye, axes)
                 area, u, v, depth = _meet(corner, first, second)
                 inside = (area > 0) & (u >= -1e-5) & (v >= -1e-5) & (u + v <= 1.00001)
@@ -116,7 +116,7 @@ def _trace(scene: tl.tensor, eye: tuple, ray: tuple, axes: tuple) -> tuple:
 
 
 @triton.jit
-def _shade(scene: tl.tensor, hit: tl.tensor, eye: tuple, axes: tuple, step: tl.tensor) -> tuple:
+def _shade(scene: tl.tensor, hit: tl.tensor, eye: tl.tuple, axes: tl.tuple, step: tl.tensor) -> tl.tuple:
     triangle = scene + tl.load(scene + TRIANGLES_AT) + hit * TRIANGLE_WORDS
     material = scene + tl.load(scene + MATERIALS_AT) + tl.load(triangle + TRIANGLE_MATERIAL) * MATERIAL_WORDS
     corner, first, second = _project(triangle, eye, axes)
@@ -142,7 +142,7 @@ def _shade(scene: tl.tensor, hit: tl.tensor, eye: tuple, axes: tuple, step: tl.t
 
 
 @triton.jit
-def _tint(words: tuple, shift: tl.constexpr, u: tl.tensor, v: tl.tensor) -> tl.tensor:
+def _tint(words: tl.tuple, shift: tl.constexpr, u: tl.tensor, v: tl.tensor) -> tl.tensor:
     base = words[0] >> shift & 255
     return (base + u * ((words[1] >> shift & 255) - base) + v * ((words[2] >> shift & 255) - base)) * (1 / 255)
 

@@ -29,7 +29,7 @@ def _fold(u: tl.tensor, wrap: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _neighbours(u: tl.tensor, size: tl.tensor, wrap: tl.tensor, nearest: tl.tensor) -> tuple:
+def _neighbours(u: tl.tensor, size: tl.tensor, wrap: tl.tensor, nearest: tl.tensor) -> tl.tuple:
     """The texels on either side of `u`, and the second one's share."""
     position = u * size + 0.5
     after = position.to(tl.int32)
@@ -40,7 +40,7 @@ def _neighbours(u: tl.tensor, size: tl.tensor, wrap: tl.tensor, nearest: tl.tens
 
 
 @triton.jit
-def _texel(texels: tl.tensor, x: tl.tensor, y: tl.tensor, width: tl.tensor, compressed: tl.tensor) -> tuple:
+def _texel(texels: tl.tensor, x: tl.tensor, y: tl.tensor, width: tl.tensor, compressed: tl.tensor) -> tl.tuple:
     at = texels + tl.where(compressed, 2 * ((y >> 2) * (width + 3 >> 2) + (x >> 2)), y * width + x)
     word = tl.load(at)
     code = tl.load(at + 1, mask=compressed, other=0) >> ((y & 3) << 3 | (x & 3) << 1) & 3
@@ -56,7 +56,9 @@ def _texel(texels: tl.tensor, x: tl.tensor, y: tl.tensor, width: tl.tensor, comp
 
 
 @triton.jit
-def material_colour(scene: tl.tensor, material: tl.tensor, s: tl.tensor, t: tl.tensor, footprint: tl.tensor) -> tuple:
+def material_colour(
+    scene: tl.tensor, material: tl.tensor, s: tl.tensor, t: tl.tensor, footprint: tl.tensor
+) -> tl.tuple:
     """Trilinear RGB in [0, 255]. `footprint` is the square of a pixel's length in texels."""
     texture = scene + tl.load(material + TEXELS_AT).to(tl.int64) * LINE_WORDS
     wrap_s, wrap_t, last_level = tl.load(material + WRAP), tl.load(material + WRAP + 1), tl.load(material + LAST_LEVEL)

@@ -212,6 +212,21 @@ def gather(typing: Any, words: Any, offsets: Any) -> Any:
 
 
 @intrinsic
+def store_rgb_block(typing: Any, address: Any, row_bytes: Any, words: Any) -> Any:
+    """Write the low three bytes of each lane, as four rows of four pixels."""
+
+    def emit(builder: Any, at: Any, stride: Any, x: Any) -> None:
+        octets = builder.bitcast(x, ir.VectorType(ir.IntType(8), 4 * WIDTH))
+        for row in range(4):
+            kept = ir.VectorType(_WORD, 12)([16 * row + octet for octet in range(16) if octet % 4 < 3])
+            pixels = builder.shuffle_vector(octets, octets, kept)
+            builder.store(pixels, builder.inttoptr(at, pixels.type.as_pointer()), align=1)
+            at = builder.add(at, stride)
+
+    return _instruction(types.void, types.int64, types.int64, _INTS, emit=emit)
+
+
+@intrinsic
 def pointer(typing: Any, address: Any, element: Any) -> Any:
     """The memory at an integer address, as `element`s."""
     kind = types.CPointer(element.instance_type)
