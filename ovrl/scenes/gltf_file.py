@@ -63,7 +63,8 @@ class GltfFile:
             chunk_header = file.read(8)
             if len(chunk_header) == 8:
                 self._binary_chunk = (file.tell(), int.from_bytes(chunk_header[:4], "little"))
-                self._check_size(size, sum(self._binary_chunk), declared_size)
+                # Some exporters count padding, or the chunk's own header, that is not there.
+                self._check_size(size, sum(self._binary_chunk) - 8, declared_size)
             elif declared_size > size + 8:
                 self._check_size(size, declared_size)
         return text.rstrip(b"\0").decode("utf-8-sig", "replace")

@@ -41,7 +41,7 @@ def read_ply(path: Path, appearance: bool) -> Contents:
             raise ValueError(f"{len(data):,} bytes cannot hold {sum(counts.values()):,} elements")
         vertices, faces = _read_elements(data, counts)
         return _contents(path, vertices, faces, _texture_names(header) if appearance else [], appearance)
-    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, UnboundLocalError) as error:
         cause = " ".join(str(error).split())
         fix = "download it again, or export it with triangles only"
         raise OvrlError(f"{path} is truncated or is not valid PLY ({cause}); {fix}.") from error

@@ -65,6 +65,15 @@ def scene_key(path: Path | str, up: Up | None = None) -> str:
     return xxhash.xxh3_128_hexdigest(repr((READER_VERSION, hashes, placement, settings.scale)).encode())
 
 
+def check_scene(path: Path) -> None:
+    """Find in milliseconds what a failed download leaves: stand-ins, a truncated .glb, missing side files."""
+    for file in _reader(path)[1](path):
+        if not file.exists():
+            raise OvrlError(f"{path} needs {file}, which is missing; put it there.")
+        check_source(file)
+    stage_settings(path)
+
+
 def read_contents(path: Path, appearance: bool) -> Contents:
     with np.errstate(all="ignore"):  # whatever overflows is refused by name later
         return _reader(path)[0](path, appearance)

@@ -3,7 +3,7 @@
 Shapes: T triangles, S points sampled on them. Everything is in metres, in the file's own frame.
 """
 
-import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovrl.errors import OvrlError
+from ovrl.navmesh.detour import read_tile
 from ovrl.scenes.configs import STAGE_SUFFIX, Placement
 from ovrl.scenes.datasets import describe_scene, scene_stem
 from ovrl.scenes.mesh import Up
@@ -19,7 +20,7 @@ SAMPLES = 40_000
 LEVEL_COSINE = 0.9
 HEADROOM = 2.1
 HEIGHT_WINDOW = 0.3
-MIN_FLOOR_AREA = 2.0
+MIN_FLOOR_AREA = 4.0
 CLEAR_LEAD = 1.5
 SLIGHT_LEAD = 1.1
 USUAL_CEILING = 3.2
@@ -29,11 +30,8 @@ def navmesh_box(scene: Path) -> tuple[float, ...] | None:
     """The lower and upper corner of the mesh that the navmesh beside the scene was baked from."""
     for stem in (scene.stem, f"{scene.stem}.basis", scene.name.partition(".")[0]):
         if (path := scene.with_name(f"{stem}.navmesh")).is_file():
-            with path.open("rb") as file:
-                header = file.read(204)
-            tile = 48 if header[4:5] == b"\1" else 104
-            if header[tile : tile + 4] == b"VAND" and len(header) >= tile + 96:
-                return struct.unpack_from("<6f", header, tile + 72)
+            with suppress(OvrlError):  # whoever needs the navmesh itself reports the damage
+                return tuple(read_tile(path).bounds.ravel().tolist())
     return None
 
 
@@ -76,6 +74,8 @@ class _Evidence:
 
     floor: float
     """Under one common ceiling height, or low and open to the sky."""
+    outdoors: float
+    """The open part of `floor`, which may also be a wall that faces a gap in the scan."""
     standing: float
     """With headroom of any height."""
     furniture: float
@@ -111,7 +111,9 @@ def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
 
     best = max(evidence, key=lambda direction: evidence[direction].floor)
     rivals = [found for direction, found in evidence.items() if direction[1] != best[1]]
-    if evidence[best].floor < max(MIN_FLOOR_AREA, CLEAR_LEAD * max(rival.floor for rival in rivals)):
+    if evidence[best].floor - evidence[best].outdoors / 3 < max(
+        MIN_FLOOR_AREA, CLEAR_LEAD * max(rival.floor for rival in rivals)
+    ):
         return None
     # Under a sloping roof, it is two walls that keep a constant distance.
     lead = SLIGHT_LEAD if evidence[best].ceiling < USUAL_CEILING else CLEAR_LEAD
@@ -121,7 +123,7 @@ def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
     if upright.floor > CLEAR_LEAD * inverted.floor:
         return "+" + best[1]
     is_inverted = inverted.floor > CLEAR_LEAD * upright.floor or (
-        inverted.furniture > 3 * upright.furniture and inverted.furniture > 0.05 * inverted.floor
+        inverted.furniture > 2 * upright.furniture and inverted.furniture > 0.05 * inverted.floor
     )
     return ("-" if is_inverted else "+") + best[1]
 
@@ -145,7 +147,7 @@ def _weigh(
     ceiling = float(headrooms[support.argmax()]) if len(headrooms) else 0.0
     is_raised = _neighbours(top_heights, top_heights) < _neighbours(heights_S[is_underside_S], top_heights + gaps) / 2
     furniture = int(np.sum(is_raised & ~is_open & (gaps > 1.2)))
-    return _Evidence(floor * area, (len(headrooms) + outdoors) * area, furniture * area, ceiling)
+    return _Evidence(floor * area, outdoors * area, (len(headrooms) + outdoors) * area, furniture * area, ceiling)
 
 
 def _neighbours(values: NDArray[np.float64], around: NDArray[np.float64]) -> NDArray[np.int64]:
