@@ -1,0 +1,160 @@
+"""Handing jobs to workers: Ray actors, or this process."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ovrl.errors import OvrlError
+
+from ..cluster import cluster_address, ray_session
+from .collector import Collector, Setup
+from .plan import Job
+from .receipts import Failure, Outcome
+from .scheduling import WORKER_BYTES, JobQueue, lay_out
+
+TRIES = 3
+MOST_CRASHING_SCENES = 4
+"""Past this many, the machine is the likelier cause."""
+WORKERS_PER_REMOTE_GPU = 8
+
+
+class OwnProcess:
+    def __init__(self, setup: Setup) -> None:
+        self._collector = Collector()
+        self._collector.open(setup, usable_cores())
+
+    def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+        queue, claimed = JobQueue(jobs, workers=1), deque[Path]()
+        while taken := queue.take(claimed):
+            job, outcome = taken[0], self._collector.collect(*taken)
+            if isinstance(outcome, Failure):
+                queue.drop(job.path)
+            yield job, outcome
+
+    def close(self) -> None:
+        self._collector.close()
+
+
+@dataclass
+class _Worker:
+    actor: Any
+    failed_starts: int
+    job: Job | None = None
+    claimed: deque[Path] = field(default_factory=deque)
+
+
+class RayWorkers:
+    """An actor gets jobs only once it has opened, so one that waits for a busy cluster holds nothing up."""
+
+    def __init__(self, setup: Setup, jobs: int) -> None:
+        import ray
+
+        resources = ray.cluster_resources()
+        if cluster_address() is None:
+            resources["CPU"] = min(resources["CPU"], usable_cores())  # Ray overlooks SLURM's and taskset's limits
+        per_gpu = _workers_per_gpu() if setup.config.device == "cuda" else None
+        self._layout = lay_out(resources, setup.config.workers, jobs, per_gpu)
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), str(self._layout.threads))
+        self._actor_type = ray.remote(
+            num_cpus=self._layout.cpus, num_gpus=self._layout.gpus, runtime_env={"env_vars": threads}
+        )(Collector)
+        self._setup = setup
+        self._idle: list[_Worker] = []
+        self._calls: dict[Any, _Worker] = {}
+        self._crashes: Counter[Job] = Counter()
+        for _ in range(self._layout.workers):
+            self._start_worker()
+        place = f"the cluster at {cluster_address()}" if cluster_address() else "this machine"
+        print(f"Ray workers: {self._layout.workers}, on {place}", flush=True)
+
+    def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+        import ray
+
+        queue, unfinished = JobQueue(jobs, self._layout.workers), set(jobs)
+        while unfinished or any(worker.job for worker in self._calls.values()):
+            while self._idle and (taken := queue.take(self._idle[-1].claimed)):
+                worker = self._idle.pop()
+                worker.job = taken[0]
+                self._calls[worker.actor.collect.remote(*taken)] = worker
+            for call in ray.wait(list(self._calls), timeout=1)[0]:
+                worker = self._calls.pop(call)
+                job, outcome = worker.job, self._outcome(call, worker)
+                if job not in unfinished:
+                    continue
+                if outcome is None:
+                    queue.retry(job)
+                    continue
+                unfinished.remove(job)
+                if isinstance(outcome, Failure):
+                    queue.drop(job.path)
+                    unfinished = {other for other in unfinished if other.path != job.path}
+                yield job, outcome
+
+    def _start_worker(self, failed_starts: int = 0) -> None:
+        actor = self._actor_type.remote()
+        self._calls[actor.open.remote(self._setup, self._layout.threads)] = _Worker(actor, failed_starts)
+
+    def _outcome(self, call: Any, worker: _Worker) -> Outcome | None:
+        """None for a worker that has only opened, and for a job that is to be tried again."""
+        import ray
+
+        try:
+            outcome = ray.get(call)
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, OvrlError | OSError):
+                raise error.cause from None
+            return self._replace(worker, f"raised {error.cause!r}")
+        except ray.exceptions.OutOfMemoryError:
+            return self._replace(worker, "ran out of memory")
+        except ray.exceptions.RayActorError:
+            return self._replace(worker, "died")
+        worker.job, worker.failed_starts = None, 0
+        self._idle.append(worker)
+        return outcome
+
+    def _replace(self, worker: _Worker, what: str) -> Failure | None:
+        import ray
+
+        ray.kill(worker.actor)  # an exception may have left CUDA or a thread unusable
+        advice = "try fewer --workers, or --workers 0 to see the cause"
+        job = worker.job
+        if job is None and worker.failed_starts + 1 == TRIES:
+            raise OvrlError(f"a worker {what} while starting, {TRIES} times in a row; {advice}.")
+        self._start_worker(0 if job else worker.failed_starts + 1)
+        if job is None:
+            return None
+        self._crashes[job] += 1
+        if self._crashes[job] < TRIES:
+            print(f"a worker {what} in {job.scene}; trying again", flush=True)
+            return None
+        if len({each.scene for each, count in self._crashes.items() if count >= TRIES}) > MOST_CRASHING_SCENES:
+            raise OvrlError(f"workers fail in scene after scene (the last {what} in {job.scene}); {advice}.")
+        return Failure(f"its worker {what} {TRIES} times; {advice}.")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def start_workers(setup: Setup, jobs: int) -> Iterator[OwnProcess | RayWorkers]:
+    if setup.config.workers == 0:
+        with closing(OwnProcess(setup)) as own_process:
+            yield own_process
+    else:
+        with ray_session():
+            yield RayWorkers(setup, jobs)
+
+
+def _workers_per_gpu() -> int:
+    if cluster_address():
+        return WORKERS_PER_REMOTE_GPU
+    import torch
+
+    return max(torch.cuda.get_device_properties(0).total_memory // WORKER_BYTES, 1)
