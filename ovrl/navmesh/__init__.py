@@ -1,1 +1,1 @@
-"""Detour files, baking, paths and steps."""
+"""Navmeshes: Detour files, baking, and the queries that habitat-sim answers."""
