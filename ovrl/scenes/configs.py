@@ -82,11 +82,9 @@ def stage_settings(scene: Path) -> StageSettings:
 
 def _attribute_layers(scene: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Each config that speaks of the scene, with its attributes; the most specific first."""
-    yield from _stage_config(scene, list(scene.parent.glob(f"*{STAGE_SUFFIX}")))
+    yield from _stage_config(scene, _configs_in(scene.parent, STAGE_SUFFIX))
     for folder in enclosing_folders(scene):
-        for config in sorted(folder.glob(f"*{DATASET_SUFFIX}")):
-            if config.name.startswith("."):
-                continue
+        for config in _configs_in(folder, DATASET_SUFFIX):
             stages = _section(config, _read_config(config), "stages")
             paths = _section(config, stages, "paths")
             listed = _stage_config(scene, _listed_stage_configs(folder, _patterns(config, paths, ".json")))
@@ -96,12 +94,15 @@ def _attribute_layers(scene: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
                 yield config, _section(config, stages, "default_attributes")
 
 
+def _configs_in(folder: Path, suffix: str) -> list[Path]:
+    """Not macOS's `._` twins, nor the links of HM3D's downloader, which break when the dataset is moved."""
+    return sorted(path for path in folder.glob(f"[!.]*{suffix}") if path.is_file())
+
+
 def _stage_config(scene: Path, candidates: list[Path]) -> list[tuple[Path, dict[str, Any]]]:
     """The first candidate whose render asset is the scene, if any."""
     own_names = (scene_stem(scene) + STAGE_SUFFIX, scene.stem + STAGE_SUFFIX)
     for config in sorted(candidates, key=lambda config: (config.name not in own_names, config)):
-        if config.name.startswith("."):
-            continue
         attributes = _read_config(config)
         asset = attributes.get("render_asset")
         if asset is None or "%%" in str(asset):
@@ -115,7 +116,7 @@ def _stage_config(scene: Path, candidates: list[Path]) -> list[tuple[Path, dict[
 def _listed_stage_configs(folder: Path, patterns: list[str]) -> list[Path]:
     # Path.glob refuses absolute patterns.
     found = [folder / match for pattern in patterns for match in glob(pattern, root_dir=folder)]  # noqa: PTH207
-    inside = [config for path in found if path.is_dir() for config in path.glob(f"*{STAGE_SUFFIX}")]
+    inside = [config for path in found if path.is_dir() for config in _configs_in(path, STAGE_SUFFIX)]
     return inside + [path for path in found if path.name.endswith(STAGE_SUFFIX)]
 
 

@@ -84,7 +84,7 @@ def _text(data: bytes) -> str:
 
 
 def _library_names(path: Path, data: bytes) -> list[str]:
-    names = []
+    names: list[str] = []
     for match in _LIBRARY.finditer(data):
         if b"#" not in data[data.rfind(b"\n", 0, match.start()) + 1 : match.start()]:
             line = _text(match[1]).strip('"')

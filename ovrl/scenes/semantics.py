@@ -108,7 +108,7 @@ def _with_exact_colours(contents: Contents, instances: dict[int, Instance]) -> l
             painted[index] = np.broadcast_to(np.nan_to_num(colours), (len(surface.corners_T33), 3)).clip(0, 1)
 
     def matches(colours: dict[int, NDArray[np.float32]]) -> int:
-        return sum(np.count_nonzero(instance_ids(np.rint(part * 255), instances)) for part in colours.values())
+        return sum(int(instance_ids(np.rint(part * 255), instances).astype(bool).sum()) for part in colours.values())
 
     # glTF colours are linear and the text file's are sRGB, but many tools write the text file's bytes as they are.
     painted = max({index: _to_srgb(colours) for index, colours in painted.items()}, painted, key=matches)

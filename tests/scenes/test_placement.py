@@ -127,6 +127,13 @@ def test_a_dataset_config_places_the_scenes_that_it_covers(glb, tmp_path, refusa
         refusal(read_mesh, path, words=["--up"])
 
 
+def test_a_broken_link_to_a_config_and_a_macos_twin_are_passed_over(glb, tmp_path):
+    glb.mesh(TRIANGLE)
+    (tmp_path / "hm3d_basis.scene_dataset_config.json").symlink_to(tmp_path / "moved" / "config.json")
+    (tmp_path / "._hm3d.scene_dataset_config.json").write_bytes(b"\0\5\26\7")
+    assert read_mesh(glb.save(tmp_path / "val" / "00800-abc" / "abc.basis.glb")).up == "z"
+
+
 def test_a_listed_stage_config_overrides_the_datasets_defaults(glb, tmp_path):
     glb.mesh(TRIANGLE)
     path = glb.save(tmp_path / "stages" / "flat.glb")

@@ -1,0 +1,1 @@
+"""`ovrl doctor` and `ovrl inspect`."""
