@@ -44,7 +44,7 @@ def render(
             f"{len(scenes):,} frames of {width} x {height} need {needed / 1e9:,.0f} GB, more than {target} has; "
             "render fewer at a time."
         )
-    step = 2 * math.tan(math.radians(hfov) / 2) / width
+    step = 2 * math.tan(math.radians(hfov) / 2) / int(width)
     instances_NHW = None
     if semantic:
         ids_NHW3, _ = _draw([each.instances() for each in scenes], cameras_N12, step, shape, False, target)

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -47,7 +48,10 @@ class ScenePool:
         self._gets = 0
         self._last_get: dict[Path, int] = {}
         self._warned = False
-        self._start_process()
+        self._lock = threading.Lock()
+        self._loading: dict[Path, Future[Scene]] = {}
+        self._loaders: set[threading.Thread] = set()
+        _POOLS.add(self)
 
     def __contains__(self, path: str | Path) -> bool:
         return Path(path) in self._resident
@@ -55,13 +59,13 @@ class ScenePool:
     @property
     def nbytes(self) -> int:
         """Memory taken by the resident scenes."""
-        with self._lock():
+        with self._lock:
             return self._bytes(self._resident)
 
     def get(self, path: str | Path) -> Scene:
         """The scene, waiting for it if it is not resident."""
         path = path if isinstance(path, Path) else Path(path)
-        with self._lock():
+        with self._lock:
             self._gets += 1
             gap, self._last_get[path] = self._gets - self._last_get.get(path, -MAX_RESIDENT), self._gets
             if path in self._resident:
@@ -74,8 +78,9 @@ class ScenePool:
         if mine:
             self._load(path)
         scene = arrival.result()
-        with self._lock():
+        with self._lock:
             self._claim(path)
+            # Asked for lately, yet gone.
             if gap < MAX_RESIDENT and len(self._resident) > 1 and not self._warned:
                 self._warned = True
                 logging.getLogger(__name__).warning(
@@ -86,7 +91,7 @@ class ScenePool:
 
     def prefetch(self, paths: Iterable[str | Path]) -> None:
         """Load these in the background, in order, at most a quarter of the budget ahead. Errors wait for `get`."""
-        with self._lock():
+        with self._lock:
             for path in map(Path, paths):
                 if path in self._resident:
                     self._resident.move_to_end(path)
@@ -97,7 +102,7 @@ class ScenePool:
     def release(self, path: str | Path) -> None:
         """Let go of a scene that will not be needed again."""
         path = Path(path)
-        with self._lock():
+        with self._lock:
             for table in (self._resident, self._queue, self._last_get):
                 table.pop(path, None)
             self._claim(path)
@@ -105,7 +110,7 @@ class ScenePool:
     def wait(self) -> None:
         """Return once nothing is loading in the background."""
         while True:
-            with self._lock():
+            with self._lock:
                 if not self._loaders:
                     return
                 loader = next(iter(self._loaders))
@@ -113,24 +118,13 @@ class ScenePool:
 
     def close(self) -> None:
         """Stop loading ahead, and let go of every scene."""
-        with self._lock():
+        with self._lock:
             self._queue.clear()
         self.wait()
-        with self._lock():
+        with self._lock:
             self._resident.clear()
             self._ahead.clear()
             self._last_get.clear()
-
-    def _start_process(self) -> None:
-        self._process = os.getpid()
-        self._mutex = threading.Lock()
-        self._loading: dict[Path, Future[Scene]] = {}
-        self._loaders: set[threading.Thread] = set()
-
-    def _lock(self) -> threading.Lock:
-        if self._process != os.getpid():  # a fork inherits the scenes, but not the threads that were loading more
-            self._start_process()
-        return self._mutex
 
     def _bytes(self, paths: Iterable[Path]) -> int:
         return sum(self._resident[path].nbytes for path in paths)
@@ -159,7 +153,7 @@ class ScenePool:
 
     def _load_ahead(self, path: Path) -> None:
         self._load(path)
-        with self._lock():
+        with self._lock:
             self._loaders.remove(threading.current_thread())
             if threading.main_thread().is_alive():  # or a long queue would hold up the exit
                 self._start_loaders()
@@ -170,10 +164,11 @@ class ScenePool:
             scene = load_scene(path, self._up, cache=self._cache)
             scene.address(self._device)
         except BaseException as error:
-            with self._lock():
+            with self._lock:
+                self._last_get.pop(path, None)
                 self._loading.pop(path).set_exception(error)
             return
-        with self._lock():
+        with self._lock:
             self._resident[path] = scene
             self._ahead.add(path)
             excess = self._bytes(self._resident) - self.budget_bytes
@@ -182,3 +177,13 @@ class ScenePool:
                 self._ahead.discard(oldest)
                 excess -= evicted.nbytes
             self._loading.pop(path).set_result(scene)
+
+
+def _finish_loading() -> None:
+    """A fork would inherit the locks that loaders hold (numba's, an import's), but no thread to release them."""
+    for pool in list(_POOLS):
+        pool.wait()
+
+
+_POOLS: weakref.WeakSet[ScenePool] = weakref.WeakSet()
+os.register_at_fork(before=_finish_loading)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import logging
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -100,8 +99,7 @@ class Scene:
         import torch
 
         if device not in self._copies:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # a mapped file is read-only
-                self._copies.setdefault(device, torch.from_numpy(self.words).to(device))
+            self._copies.setdefault(device, torch.tensor(self.words, device=device))
         # So that an evicted scene's memory is not reused under a kernel that is still running.
         self._copies[device].record_stream(torch.cuda.current_stream(device))
         return self._copies[device].data_ptr()

@@ -21,7 +21,7 @@ def check_triton() -> None:
             f"Triton needs a C compiler, but {' or '.join(compilers)} was not found; "
             "run `apt install build-essential` (Fedora: `dnf install gcc`), or set CC."
         )
-    if not (header := Path(sysconfig.get_path("include")) / "Python.h").is_file():
+    if not (header := Path(sysconfig.get_path("include", "posix_prefix")) / "Python.h").is_file():
         version = sysconfig.get_python_version()
         raise OvrlError(
             f"Triton needs {header}, which is missing; "

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ovrl.render.scene import load_scene
+from ovrl.render import layout
+from ovrl.render.scene import Scene, load_scene
 from ovrl.scenes.mesh import Material, Mesh
 
 
@@ -63,3 +64,18 @@ def soup(picture):
         return replace(picture(), triangles=np.float32(triangles), **blank)
 
     return make
+
+
+@pytest.fixture
+def move_texels_far(tmp_path):
+    """Copies a scene of one material into a sparse file, with its texels past word 2**31."""
+
+    def move(scene):
+        field = scene.words[layout.MATERIALS_AT] + layout.TEXELS_AT
+        start = int(scene.words[field]) * layout.LINE_WORDS
+        words = np.memmap(tmp_path / "far", np.int32, "w+", shape=2**31 + len(scene.words))
+        words[:start], words[2**31 + start :] = scene.words[:start], scene.words[start:]
+        words[field] += 2**31 // layout.LINE_WORDS
+        return Scene(words)
+
+    return move

@@ -81,7 +81,7 @@ def test_threads_get_the_same_scene(pool_for, walls):
     assert len(set(scenes)) == len(walls)
 
 
-def test_a_fork_does_not_wait_for_its_parents_loaders(pool_for, walls):
+def test_a_fork_while_scenes_are_loading_gets_them_all(pool_for, walls):
     pool = pool_for(100)
     pool.prefetch(walls)
     worker = multiprocessing.get_context("fork").Process(target=lambda: list(map(pool.get, walls)), daemon=True)

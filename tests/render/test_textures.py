@@ -113,8 +113,15 @@ def test_the_far_corner_of_a_16384_px_texture(picture):
     assert np.abs(view(mesh, 16) - decode_bc1(blocks[-4:, -4:])).max() <= 1
 
 
+def test_texels_past_word_two_to_the_31(picture, move_texels_far):
+    texels = noise(16, 16)
+    scene = move_texels_far(prepare_scene(picture(plain(texels))))
+    assert np.array_equal(render(scene, [0, 0, 0], 0, width=16, height=16).rgb[0], texels[..., :3])
+
+
 @pytest.mark.slow
-def test_seven_plain_16384_px_textures_pass_two_to_the_31_texels(picture):
+def test_seven_plain_16384_px_textures(picture):
+    """Takes 11 GB."""
     texels = np.zeros((16384, 16384, 4), np.uint8)
     texels[-16:, -16:] = noise(16, 16)
     mesh = picture(plain(texels), ((1 - 2**-10, 1 - 2**-10), (1, 1)))

@@ -21,8 +21,10 @@ triton = pytest.importorskip("triton")
 INTERPRET = """
 import pickle, sys, numpy, torch
 from ovrl.render.gpu import launch
+from ovrl.render.scene import Scene
 numpy.seterr(all="ignore")
 scenes, cameras, step, shape = pickle.load(sys.stdin.buffer)
+scenes[0] = Scene(numpy.memmap(sys.argv[1], numpy.int32, "r"))
 rgb, depth = torch.full((*shape, 3), 7, dtype=torch.uint8), torch.full(shape, 7.0)
 launch(scenes, cameras, step, rgb, depth)
 pickle.dump((rgb.numpy(), depth.numpy()), sys.stdout.buffer)
@@ -55,12 +57,13 @@ def assert_equal_frames(rgb, depth, expected, share):
     assert np.isclose(depth, expected.depth, rtol=1e-4).mean() >= share
 
 
-def test_the_interpreted_kernel_equals_the_cpu_kernel(views):
+def test_the_interpreted_kernel_equals_the_cpu_kernel(views, move_texels_far):
     scenes, *poses = views
+    far = move_texels_far(scenes[0]).words.filename
     width, height, hfov = 11, 7, 70
     job = scenes, camera_axes(*poses), 2 * np.tan(np.radians(hfov / 2)).item() / width, (len(scenes), height, width)
     environment = os.environ | {"TRITON_INTERPRET": "1"}
-    output = subprocess.check_output([sys.executable, "-c", INTERPRET], input=pickle.dumps(job), env=environment)
+    output = subprocess.check_output([sys.executable, "-c", INTERPRET, far], input=pickle.dumps(job), env=environment)
     assert_equal_frames(*pickle.loads(output), render(*views, width, height, hfov, depth=True), share=1)
 
 
@@ -97,6 +100,6 @@ def test_a_missing_compiler_is_named_with_its_package(monkeypatch, tmp_path):
 
 def test_a_missing_header_is_named_with_its_package(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", sys.executable)
-    monkeypatch.setattr("sysconfig.get_path", lambda name: tmp_path)
+    monkeypatch.setattr("sysconfig.get_path", lambda *names: tmp_path)
     with pytest.raises(OvrlError, match=r"Python\.h.*python3\.\d+-dev"):
         check_triton.__wrapped__()
