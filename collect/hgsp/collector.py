@@ -35,7 +35,7 @@ class Collector:
             if not path.is_dir():
                 raise OvrlError(f"{socket.gethostname()} cannot see {path}; use a folder that all the nodes share.")
         self._config, self._folder = setup.config, setup.folder
-        self._backend = open_backend(setup.config.sim, setup.config.device, setup.config.up, revisits=False)
+        self._backend = open_backend(setup.config.sim, setup.config.device, setup.config.up, cache=False)
         self._threads = ThreadPoolExecutor(threads)
         self._resident: set[Path] = set()
         self._fingerprints: dict[Path, str] = {}
