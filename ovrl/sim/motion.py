@@ -1,19 +1,24 @@
 """Habitat's discrete actions, applied to many agents in one scene.
 
-Shapes: N agents. Positions are float32, as in habitat-sim; angles are float64 radians, so that turns do not drift.
+With sliding off, the last bit of a position decides whether an agent at a wall stays or slips along it. So the
+arithmetic is habitat-sim's own: float32 positions, and a float32 quaternion for the heading. A yaw is that
+quaternion's exact angle, from which it is recovered; keep yaws as float64.
+Shapes: N agents. Angles are radians.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ovrl.errors import OvrlError
-from ovrl.navmesh.geometry import Array, as_points, kernel, put, row, squared_gap
+from ovrl.navmesh.geometry import ONE, Array, as_points, between, inner, kernel, put, row, squared_gap
 from ovrl.sim.backend import STEP_METRES, TURN_DEGREES, Action, Pathfinder
 
 TURN_RADIANS = math.radians(TURN_DEGREES)
+STEP = np.float32(STEP_METRES)
+HALF_TURN_SINE, HALF_TURN_COSINE = (np.float32(ratio(np.float32(TURN_RADIANS / 2))) for ratio in (math.sin, math.cos))
 COLLISION_SLACK = 1e-5
 STOP, FORWARD, LEFT, RIGHT, UP, DOWN = (int(action) for action in Action)
 
@@ -21,7 +26,7 @@ STOP, FORWARD, LEFT, RIGHT, UP, DOWN = (int(action) for action in Action)
 class Moved(NamedTuple):
     positions: NDArray[np.float32]
     yaws: NDArray[np.float64]
-    """A turn wraps them to [-pi, pi)."""
+    """A turn wraps them to [-pi, pi]."""
     pitches: NDArray[np.float64]
     collided: NDArray[np.bool_]
     """True where the agent moved less far than it meant to."""
@@ -49,17 +54,37 @@ def move(
     return Moved(ends_N3, yaws, pitches, _settle(origins_N3, targets_N3, ends_N3, actions))
 
 
+@inner
+def _quaternion(yaw: float) -> tuple[Any, Any]:
+    """The (y, w) that has exactly this angle, if one is within rounding of unit length; else the nearest."""
+    y, w = math.sin(yaw / 2), math.cos(yaw / 2)
+    larger = max(abs(y), abs(w))
+    for last_bits in (0, -1, 1, -2, 2, -3, 3):
+        scale = np.float32(larger + last_bits * 2.0**-24) / larger
+        stored_y, stored_w = np.float32(y * scale), np.float32(w * scale)
+        if abs(stored_y * w - stored_w * y) < 1e-15:
+            return stored_y, stored_w
+    return np.float32(y), np.float32(w)
+
+
+@inner
+def _turned(y: Any, w: Any, sine: Any) -> float:
+    y, w = w * sine + HALF_TURN_COSINE * y, w * HALF_TURN_COSINE - y * sine
+    length = np.sqrt(y * y + w * w)
+    return 2 * math.atan(np.float64(y / length) / np.float64(w / length))
+
+
 @kernel
 def _aim(origins_N3: Array, yaws_N: Array, pitches_N: Array, actions_N: Array) -> tuple[Array, bool]:
     """Turn and tilt in place. Gives where each agent means to go, and whether all actions were known."""
     targets_N3, known = origins_N3.copy(), True
     for agent, action in enumerate(actions_N):
-        yaw = yaws_N[agent]
+        y, w = _quaternion(yaws_N[agent])
         if action == FORWARD:
-            targets_N3[agent, 0] -= np.float32(STEP_METRES * math.sin(yaw))
-            targets_N3[agent, 2] -= np.float32(STEP_METRES * math.cos(yaw))
+            targets_N3[agent, 0] -= (y + y) * w * STEP
+            targets_N3[agent, 2] -= (ONE - (y + y) * y) * STEP
         elif action in (LEFT, RIGHT):
-            yaws_N[agent] = (yaw + (TURN_RADIANS if action == LEFT else -TURN_RADIANS) + math.pi) % math.tau - math.pi
+            yaws_N[agent] = _turned(y, w, HALF_TURN_SINE if action == LEFT else -HALF_TURN_SINE)
         elif action in (UP, DOWN):
             pitches_N[agent] += TURN_RADIANS if action == UP else -TURN_RADIANS
         elif action != STOP:
@@ -72,9 +97,8 @@ def _settle(origins_N3: Array, targets_N3: Array, ends_N3: Array, actions_N: Arr
     """Put back the agents whose bodies did not act. Gives who collided."""
     collided_N = np.empty(len(actions_N), np.bool_)
     for agent, action in enumerate(actions_N):
-        origin = row(origins_N3, agent)
-        if not FORWARD <= action <= RIGHT:
-            put(ends_N3, agent, origin)
-        moved, meant = squared_gap(origin, row(ends_N3, agent)), squared_gap(origin, row(targets_N3, agent))
-        collided_N[agent] = moved + COLLISION_SLACK < meant
+        origin, target = row(origins_N3, agent), row(targets_N3, agent)
+        end = row(ends_N3, agent) if FORWARD <= action <= RIGHT else origin
+        collided_N[agent] = squared_gap(origin, end) + COLLISION_SLACK < squared_gap(origin, target)
+        put(ends_N3, agent, between(target, end, ONE))  # habitat-sim goes to the target and back, which rounds
     return collided_N

@@ -15,12 +15,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from ovrl.navmesh.geometry import as_points
 from ovrl.sim.backend import STEP_METRES, TURN_DEGREES, GoalSet, Pathfinder
-from ovrl.sim.motion import FORWARD, LEFT, RIGHT, TURN_RADIANS, move
+from ovrl.sim.motion import FORWARD, LEFT, RIGHT, move
 
 HALF_CIRCLE = round(180 / TURN_DEGREES)
-TURNS_H = np.array(sorted(range(1 - HALF_CIRCLE, HALF_CIRCLE + 1), key=abs))
+TURNS_H = np.array(sorted(range(1 - HALF_CIRCLE, HALF_CIRCLE + 1), key=lambda turns: (abs(turns), -turns)))
 """Left turns before a step forward; negative for right turns."""
 LEVEL_H, FORWARD_H = np.zeros(len(TURNS_H)), np.full(len(TURNS_H), FORWARD)
+EACH_WAY = np.array([LEFT, RIGHT])
 ACTION_COST = 0.05 * STEP_METRES
 COLLISION_COST = 0.25 * STEP_METRES
 CELL_METRES = np.array([0.04, 0.5, 0.04], np.float32)
@@ -105,15 +106,13 @@ def _search(
 
 
 def _moves_from(pathfinder: Pathfinder, goals: GoalSet, pose: _Pose, sliding: bool) -> list[_Pose]:
-    origins_H3 = pose.position[None].repeat(len(TURNS_H), 0)
-    here_13 = pose.position[None]
-    for turns in range(1, HALF_CIRCLE + 1):  # a turn can settle the agent, mostly by a rounding error at a wall
-        settled_13 = pathfinder.step(here_13, here_13, sliding)
-        if settled_13.tobytes() == here_13.tobytes():
-            break
-        origins_H3[np.abs(TURNS_H) >= turns] = here_13 = settled_13
-    yaws_H = pose.yaw + TURNS_H * TURN_RADIANS
-    moved = move(pathfinder, origins_H3, yaws_H, LEVEL_H, FORWARD_H, sliding)
+    positions, yaws = [pose.position[None].repeat(2, 0)], [np.full(2, pose.yaw)]
+    for _ in range(HALF_CIRCLE):  # really turn, each way: at a wall, a turn can settle the agent
+        turned = move(pathfinder, positions[-1], yaws[-1], LEVEL_H[:2], EACH_WAY, sliding)
+        positions.append(turned.positions)
+        yaws.append(turned.yaws)
+    yaws_H = np.concatenate(yaws)[1:-1]  # straight on and straight back are there twice
+    moved = move(pathfinder, np.concatenate(positions)[1:-1], yaws_H, LEVEL_H, FORWARD_H, sliding)
     outcomes = zip(
         moved.positions, yaws_H.tolist(), goals.distance(moved.positions).tolist(), moved.collided.tolist(),
         TURNS_H.tolist(), strict=True,
