@@ -1,0 +1,1 @@
+"""`ovrl episodes`: ImageNav and ObjectNav episodes, and scripted demonstrations, for any scenes."""

@@ -1,0 +1,3 @@
+imagenav: 48
+objectnav: 48
+demonstrations: 40

@@ -1,0 +1,3 @@
+imagenav: 400
+objectnav: 200
+demonstrations: 25
