@@ -45,6 +45,8 @@ def side_file(owner: Path, name: str) -> Path:
 
     Exporters on Windows write backslashes, the wrong case, or a path on the author's own disk.
     """
+    if any(len(part.encode(errors="replace")) > 255 for part in PureWindowsPath(name).parts) or len(name) > 1000:
+        raise OvrlError(f"{owner} names a file {name[:40]!r}..., too long for a file name; export it again.")
     written = owner.parent / name.replace("\\", "/")
     if written.is_file():
         return written

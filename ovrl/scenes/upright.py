@@ -22,7 +22,7 @@ HEADROOM = 2.1
 HEIGHT_WINDOW = 0.3
 MIN_FLOOR_AREA = 4.0
 CLEAR_LEAD = 1.5
-SLIGHT_LEAD = 1.1
+HOUSE_FLOOR_AREA = 30.0
 USUAL_CEILING = 3.2
 
 
@@ -111,13 +111,7 @@ def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
 
     best = max(evidence, key=lambda direction: evidence[direction].floor)
     rivals = [found for direction, found in evidence.items() if direction[1] != best[1]]
-    if evidence[best].floor - evidence[best].outdoors / 3 < max(
-        MIN_FLOOR_AREA, CLEAR_LEAD * max(rival.floor for rival in rivals)
-    ):
-        return None
-    # Under a sloping roof, it is two walls that keep a constant distance.
-    lead = SLIGHT_LEAD if evidence[best].ceiling < USUAL_CEILING else CLEAR_LEAD
-    if evidence[best].standing < lead * max(rival.standing for rival in rivals):
+    if not _leads(evidence[best], rivals):
         return None
     upright, inverted = evidence["+" + best[1]], evidence["-" + best[1]]
     if upright.floor > CLEAR_LEAD * inverted.floor:
@@ -126,6 +120,17 @@ def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
         inverted.furniture > 2 * upright.furniture and inverted.furniture > 0.05 * inverted.floor
     )
     return ("-" if is_inverted else "+") + best[1]
+
+
+def _leads(best: _Evidence, rivals: list[_Evidence]) -> bool:
+    floor, rival_floor = best.floor - best.outdoors / 3, max(rival.floor for rival in rivals)
+    if floor < max(MIN_FLOOR_AREA, CLEAR_LEAD * rival_floor):
+        return False
+    # Under a sloping roof it is two walls that keep a constant distance, so standing room must agree.
+    # A house of many small rooms, though, has as much wall as floor.
+    is_house = floor > max(HOUSE_FLOOR_AREA, 2 * rival_floor)
+    needed = CLEAR_LEAD if best.ceiling > USUAL_CEILING else 0.8 if is_house else 1.1
+    return best.standing >= needed * max(rival.standing for rival in rivals)
 
 
 def _weigh(

@@ -150,6 +150,7 @@ def test_geometry_alone_needs_no_texture(glb, tmp_path, refusal):
         (lambda d: d.update(extensionsRequired=["EXT_meshopt_compression"]), ["EXT_meshopt_compression"]),
         (lambda d: d["nodes"][0].update(extensions={"EXT_mesh_gpu_instancing": {}}), ["EXT_mesh_gpu_instancing"]),
         (lambda d: d.update(textures=[{"extensions": {"EXT_texture_avif": {"source": 0}}}]), ["EXT_texture_avif"]),
+        (lambda d: d.update(images=[{"uri": "A" * 5000}]), ["too long"]),
         (lambda d: d.update(asset={"version": "1.0"}), ["glTF 2.0"]),
         (lambda d: d.update(scenes=[{"nodes": [0]}], nodes=[{"children": [0]}]), ["its own ancestor"]),
         (lambda d: d["nodes"][0].update(mesh=-1), ["meshes[-1]"]),

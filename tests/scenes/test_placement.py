@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ovrl.scenes.reading import find_placement, read_mesh, scene_key
 from ovrl.scenes.upright import up_from_shape
+from ovrl_collect.houses.writing import write_house
 
 TRIANGLE = np.array([[1.0, 2, 3], [2, 2, 3], [1, 3, 4]])
 Z_UP = {"up": [0, 0, 1], "front": [0, 1, 0]}
@@ -61,6 +62,12 @@ def test_the_shape_never_gives_a_sideways_answer():
         assert found in (truth, None)
         answered += found == truth
     assert answered >= 60
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_the_shape_of_a_house_of_many_small_rooms_is_enough(tmp_path, seed):
+    assert up_from_shape(read_mesh(write_house(tmp_path, seed), textures=False).triangles) == "+y"
 
 
 @pytest.mark.parametrize("direction", TURNS)
