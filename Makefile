@@ -43,7 +43,8 @@ collect-hgsp: install ## scenes -> WebDataset shards (SCENES=)
 	@$(OVRL) collect $(SCENES_OPTION) $(COMMON)
 
 pretrain: install ## shards -> encoder (DATA= MODEL= METHOD=)
-	@$(OVRL) pretrain $(call option,data,DATA) $(call option,model,MODEL) $(call option,method,METHOD) $(COMMON)
+	@$(OVRL) pretrain $(call option,data,DATA) $(call option,model,MODEL) $(call option,method,METHOD) \
+		$(call option,init,INIT) $(COMMON)
 
 finetune: install ## encoder -> policy (TASK= ENCODER= SCENES= EPISODES= METHOD= RUN= MODEL=)
 	@$(OVRL) finetune $(call option,task,TASK) $(call option,encoder,ENCODER) $(call option,model,MODEL) \

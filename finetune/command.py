@@ -6,10 +6,10 @@ from pathlib import Path
 from ovrl.errors import OvrlError
 from ovrl.models.names import is_download
 from ovrl.runs.config import Preset, choose_preset, parse
-from ovrl.runs.folders import inherited_preset, stage_input
+from ovrl.runs.folders import inherited_preset, preset_for_data, run_settings, stage_input
 
 from .config import SCRATCH, FinetuneConfig
-from .splits import PAPER_EPISODES, Kind, find_split, preset_for_data, run_settings
+from .splits import PAPER_EPISODES, Kind, find_split
 
 
 def main(argv: list[str]) -> None:

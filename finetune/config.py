@@ -84,8 +84,8 @@ class FinetuneConfig(StageConfig):
     """RL: end training episodes after this many steps, in place of the task's limit."""
     steps: int = 500_000_000
     """Environment steps in all."""
-    warm_start_steps: int = 0
-    """RL: for the first this many steps, imitate the oracle on the agent's own rollouts. Not in the paper."""
+    warm_start: float = 0.0
+    """RL: for this share of the steps, first imitate the oracle on the agent's own rollouts. Not in the paper."""
     goal_shift_per_frame: bool = False
     """Shift and encode the goal anew for each frame of an update, as the authors' code does. Twice the work."""
     agent: AgentConfig = field(default_factory=AgentConfig)
@@ -112,12 +112,10 @@ class FinetuneConfig(StageConfig):
     def __post_init__(self) -> None:
         self.method = self.method or ("rl" if self.task == "imagenav" else "bc")
         check_model(self.model)
-        require_at_least(self, steps=1, seed=0, warm_start_steps=0, checkpoint_minutes=0)
+        require_at_least(self, steps=1, seed=0, warm_start=0, checkpoint_minutes=0)
         require_at_least(self, max_scenes=1, max_distance=0, max_episode_steps=1)
         if self.task == "imagenav" and self.method == "bc":
-            raise OvrlError(
-                "ImageNav has no demonstrations to clone; use --method rl, with --warm_start_steps to imitate."
-            )
+            raise OvrlError("ImageNav has no demonstrations to clone; use --method rl, with --warm_start to imitate.")
         if self.agent.early_fusion and self.task != "imagenav":
             raise OvrlError("agent.early_fusion needs a goal image; use it with --task imagenav.")
         if self.run and not self.continues_cloning:

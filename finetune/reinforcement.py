@@ -47,15 +47,15 @@ class Reinforcement:
             Rota(len(self._scenes), self._episodes_in, config.batch.scene_steps, self._rng) for _ in setup.environments
         ]
         setup.backend.prefetch([self._scenes[rota.upcoming_scene] for rota in self._rotas])
-        self._actor = Actor(setup.policy, self._navigation, self._next_trial, config.reward, setup.timer)
+        self.actor = Actor(setup.policy, self._navigation, self._next_trial, config.reward, setup.timer)
         self._stragglers = Stragglers(setup.world, config.ppo.straggler_share, config.batch.rollout)
 
     def update(self, index: int, steps_done: int) -> tuple[int, dict[str, float]]:
         config, setup = self._config, self._setup
-        imitating = steps_done < config.warm_start_steps
+        imitating = steps_done < (warm_steps := config.warm_start * config.steps)
         # The oracle hands over the controls during the first half of the warm start.
-        oracle_share = max(1 - 2 * steps_done / config.warm_start_steps, 0) if imitating else None
-        rollout = self._actor.collect(config.batch.rollout, self._rng, self._stragglers.should_stop, oracle_share)
+        oracle_share = max(1 - 2 * steps_done / warm_steps, 0) if imitating else None
+        rollout = self.actor.collect(config.batch.rollout, self._rng, self._stragglers.should_stop, oracle_share)
         self._stragglers.finish()
 
         with setup.timer("learn"):

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from ovrl.errors import OvrlError
 from ovrl.runs.config import Preset
-from ovrl.runs.folders import inherited_preset, is_finished, stored_config
+from ovrl.runs.folders import is_finished, stored_config
 from ovrl.runs.generated import generated_episodes
-from ovrl.scenes.datasets import paper_scenes
 
 if TYPE_CHECKING:
     from ovrl.sim.backend import Pathfinder
@@ -25,20 +24,6 @@ PAPER_EPISODES: dict[Kind, tuple[Path, str]] = {
 SCENES_FOR_EPISODES = {"v1": "0.1", "v2": "0.2"}
 CHECKED_PER_SCENE = 50
 LEAST_AGREEMENT = 0.7
-
-
-def run_settings(source: Path) -> dict[str, Any]:
-    """The settings of the run that made this folder or file; empty if ovrl did not make it."""
-    return stored_config(source if source.is_dir() else source.parent)
-
-
-def preset_for_data(own: Path | None) -> tuple[Preset, str]:
-    """The preset, and why, when there is no earlier stage to take it from."""
-    if own:
-        return inherited_preset(own)
-    if paper_scenes():
-        return "paper", "HM3D or Gibson is in place"
-    return "demo", "no scenes were given, and neither HM3D nor Gibson is in place"
 
 
 def find_split(kind: Kind, split: str, preset: Preset, episodes: Path | None, scenes: Path | None) -> Path:

@@ -80,21 +80,21 @@ class Training:
         _prepare(policy, world.device, config)
         learner = Learner(policy, parameter_groups(policy, config), world, config.batch, config.optimiser)
         backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
-        self._setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, PhaseTimer())
+        self.setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, PhaseTimer())
 
         saved = load_checkpoint(folder) or {}
-        self._counters = Counters(**saved.get("counters", {}))
+        self.counters = Counters(**saved.get("counters", {}))
         if saved:
             policy.load_state_dict(saved["model"])
             learner.optimiser.load_state_dict(saved["optimiser"])
-        self._method: Method = (
-            Cloning(self._setup, self._counters.updates, saved.get("method", {}))
+        self.method: Method = (
+            Cloning(self.setup, self.counters.updates, saved.get("method", {}))
             if config.method == "bc"
-            else Reinforcement(self._setup, self._counters.updates)
+            else Reinforcement(self.setup, self.counters.updates)
         )
 
     def run(self) -> None:
-        config, counters, world = self._config, self._counters, self._world
+        config, counters, world = self._config, self.counters, self._world
         log = MetricsLog(self._folder, counters.steps, config.wandb) if world.is_main else None
         if log:
             self._stack.callback(log.close)
@@ -103,7 +103,7 @@ class Training:
         with progress, Watch(world, config.checkpoint_minutes) as watch:
             while counters.steps < config.steps:
                 before = counters.steps
-                figures = self._update()
+                figures = self.update()
                 if self._validation and (
                     counters.steps >= config.steps
                     or counters.steps // config.validation.every > before // config.validation.every
@@ -120,11 +120,11 @@ class Training:
         if not self._validation:
             self._save_policy(self._provenance.chosen_on)
 
-    def _update(self) -> dict[str, float]:
-        setup, counters, started = self._setup, self._counters, time.perf_counter()
+    def update(self) -> dict[str, float]:
+        setup, counters, started = self.setup, self.counters, time.perf_counter()
         done = counters.steps / self._config.steps
         setup.learner.set_rates(lambda group, base: learning_rate(self._config, group, base, counters.updates, done))
-        steps, figures = self._method.update(counters.updates, counters.steps)
+        steps, figures = self.method.update(counters.updates, counters.steps)
         if not math.isfinite(figures["loss"] + figures["grad_norm"]):
             raise diverged(self._folder, "the loss")
         setup.policy.normaliser.refresh(self._world.sum)
@@ -143,7 +143,7 @@ class Training:
 
     def _validate(self, episodes: EpisodeSet) -> dict[str, float]:
         """Score the policy, and keep it if it is the best so far."""
-        setup, world, size = self._setup, self._world, len(self._setup.environments)
+        setup, world, size = self.setup, self._world, len(self.setup.environments)
         chosen = choose_episodes(episodes, self._config.validation.episodes)
         everything = [(scene, episode) for scene, each in chosen.items() for episode in each]
         own = [everything[index] for index in world.share(len(everything))]
@@ -152,27 +152,27 @@ class Training:
         sums = [len(rows), *(sum(row[name] for row in rows) for name in ("success", "spl"))]
         count, success, spl = world.sum(torch.tensor(sums, dtype=torch.float64)).tolist()
         score = (success if self._config.task == "imagenav" else spl) / max(count, 1)
-        if score >= self._counters.best_score:
-            self._counters.best_score = score
+        if score >= self.counters.best_score:
+            self.counters.best_score = score
             self._save_policy(sorted({*self._provenance.chosen_on, *map(scene_name, chosen)}))
             self._checkpoint()  # or a resumed run would not know the score that the policy file has to beat
         return {"val_success": success / max(count, 1), "val_spl": spl / max(count, 1)}
 
     def _save_policy(self, chosen_on: list[str]) -> None:
         if self._world.is_main:
-            steps = self._provenance.steps + self._counters.steps
+            steps = self._provenance.steps + self.counters.steps
             save_policy(
                 self._folder / POLICY_FILE,
-                self._setup.policy,
+                self.setup.policy,
                 replace(self._provenance, chosen_on=chosen_on, steps=steps),
             )
 
     def _checkpoint(self) -> None:
         state = {
-            "model": self._setup.policy.state_dict(),
-            "optimiser": self._setup.learner.optimiser.state_dict(),
-            "counters": vars(self._counters),
-            "method": self._method.state(),
+            "model": self.setup.policy.state_dict(),
+            "optimiser": self.setup.learner.optimiser.state_dict(),
+            "counters": vars(self.counters),
+            "method": self.method.state(),
         }
         if self._world.is_main:
             save_checkpoint(self._folder, state)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ovrl.runs.config import choose_preset, parse
-from ovrl.runs.folders import inherited_preset, stage_input
+from ovrl.runs.folders import inherited_preset, preset_for_data, run_settings, stage_input
 
-from ..splits import find_split, preset_for_data, run_settings
+from ..splits import find_split
 from .config import EvaluateConfig
 
 

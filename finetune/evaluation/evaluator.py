@@ -22,11 +22,14 @@ from ovrl.tasks.navigation import Navigation, UnreachableGoal
 from ovrl.training.devices import choose_precision
 from ovrl.training.processes import World
 
+from ..reports.page import write_report
 from ..splits import check_agreement, dataset_versions, open_split
 from .config import EvaluateConfig
+from .failures import RULES, failure_kind, hacks_reward
 from .playing import PolicyAgent, Row, choose_episodes, play
-from .results import print_results, read_results, write_results
+from .results import REPORT_FILE, print_results, read_results, write_results
 from .scores import summarise, summarise_by
+from .trajectories import retrace
 from .videos import film_examples
 
 PARTS = ".parts"
@@ -67,6 +70,7 @@ def evaluate(world: World, config: EvaluateConfig, name: str) -> None:
                     "videos": film_examples(folder, own, chosen, task, backend, config.videos),
                 }
                 write_results(folder, results, own)
+                write_report(folder / REPORT_FILE, {folder.name: folder})
                 run.finish()
                 shutil.rmtree(folder / PARTS)
     if run:
@@ -120,8 +124,17 @@ def _score(
             rows[scene].append(row)
             if len(rows[scene]) == len(chosen[scene]):
                 order = {episode.id: index for index, episode in enumerate(chosen[scene])}
-                write_json(todo[scene], sorted(rows.pop(scene), key=lambda each: order[each["episode"]]))
+                whole = sorted(rows.pop(scene), key=lambda each: order[each["episode"]])
+                if parts.name == config.agent:
+                    _explain(whole, scene, chosen[scene], task, backend)
+                write_json(todo[scene], whole)
             progress.advance()
+
+
+def _explain(rows: list[Row], scene: Path, episodes: list[Episode], task: Task, backend: Backend) -> None:
+    played = [(scene, episode, row["actions"]) for episode, row in zip(episodes, rows, strict=True)]
+    for row, walk in zip(rows, retrace(task, backend, played), strict=True):
+        row.update(failure=None if row["success"] else failure_kind(walk), reward_hacking=hacks_reward(walk))
 
 
 def _gather(parts: Path, scenes: int) -> list[Row]:
@@ -150,6 +163,8 @@ def _results(
         "seen_by_policy": sorted(names.intersection(provenance.scenes)),
         "seen_by_encoder": sorted(names.intersection(provenance.encoder_scenes)),
         "chosen_on_this_split": not names.isdisjoint(provenance.chosen_on),
+        "failures": {kind: sum(row["failure"] == kind for row in rows) for kind in RULES},
+        "reward_hacking": sum(row["reward_hacking"] for row in rows),
         "baselines": {name: summarise(each) for name, each in baselines.items()},
         **{f"by_{key}": summarise_by(key, rows) for key in ("scene", "difficulty", "category")},
     }

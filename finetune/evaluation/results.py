@@ -9,7 +9,7 @@ from ovrl.files import check_version, read_json, write_bytes, write_json
 
 from .scores import MEASURES, describe
 
-RESULTS_FILE, ROWS_FILE = "results.json", "episodes.jsonl"
+RESULTS_FILE, ROWS_FILE, REPORT_FILE = "results.json", "episodes.jsonl", "report.html"
 RESULTS_FORMAT = 1
 PRINTED = ("success", "spl", "soft_spl", "distance_to_goal")
 
@@ -42,6 +42,10 @@ def caveats(results: dict[str, Any]) -> list[str]:
             notes.append(f"Not held out: the {who} was trained in {len(seen)} of these scenes, such as {seen[0]}.")
     if results["chosen_on_this_split"]:
         notes.append("The checkpoint was chosen by its scores in these scenes, which flatters them.")
+    if results["reward_hacking"]:
+        notes.append(
+            f"In {results['reward_hacking']:,} episodes the agent loops in and out of the goal radius: reward hacking."
+        )
     return notes
 
 
@@ -51,6 +55,6 @@ def print_results(folder: Path, results: dict[str, Any]) -> None:
     print(f"{'':8}" + "".join(f"{MEASURES[name]:>22}" for name in PRINTED))
     for agent, summary in {results["agent"]: results, **results["baselines"]}.items():
         print(f"{agent:8}" + "".join(f"{describe(summary, name):>22}" for name in PRINTED))
-    print(*caveats(results), f"results: {folder / RESULTS_FILE}", sep="\n")
+    print(*caveats(results), f"results: {folder / RESULTS_FILE}", f"report: {folder / REPORT_FILE}", sep="\n")
     if results["videos"]:
         print(f"episode video: {folder / results['videos'][0]['file']}")

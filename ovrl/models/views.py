@@ -83,29 +83,27 @@ class RunningNormaliser(nn.Module):
     mean: Tensor
     variance: Tensor
     count: Tensor
-    pending: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("mean", torch.full((3,), 0.5))
         self.register_buffer("variance", torch.full((3,), 0.0625))
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("pending", torch.zeros(3, 3, dtype=torch.float64), persistent=False)
+        self._pending: list[Tensor] = []  # not a buffer, which data parallelism would overwrite with rank 0's
 
     def forward(self, images_NCSS: Tensor) -> Tensor:
         return (images_NCSS - self.mean[:, None, None]) * self.variance.clamp(self.MIN_VARIANCE).rsqrt()[:, None, None]
 
     def observe(self, frames_NSSC: Tensor) -> None:
         pixels_NSSC = frames_NSSC[:, :: self.PIXEL_STRIDE, :: self.PIXEL_STRIDE] / 255
-        self.pending[0] += len(frames_NSSC)
-        self.pending[1] += pixels_NSSC.mean((1, 2)).sum(0)
-        self.pending[2] += pixels_NSSC.square().mean((1, 2)).sum(0)
+        powers = torch.ones_like(pixels_NSSC[:, :1, :1]), pixels_NSSC, pixels_NSSC.square()
+        self._pending.append(torch.stack([power.mean((1, 2)).sum(0) for power in powers]).double())
 
     def refresh(self, sum_over_ranks: Callable[[Tensor], Tensor]) -> None:
-        counts_3, sums_3, squares_3 = sum_over_ranks(self.pending)
+        counts_3, sums_3, squares_3 = sum_over_ranks(torch.stack(self._pending).sum(0))
         total = self.count + counts_3[0]
         mean_3 = (self.count * self.mean + sums_3) / total
         self.variance.copy_((self.count * (self.variance + self.mean**2) + squares_3) / total - mean_3**2)
         self.mean.copy_(mean_3)
         self.count.copy_(total)
-        self.pending.zero_()
+        self._pending.clear()

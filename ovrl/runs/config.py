@@ -37,7 +37,7 @@ class StageConfig:
     """Sizes and schedules. By default the input's preset."""
     sim: SimName = "embedded"
     """The simulator: the embedded one, or habitat-sim."""
-    out: Path | None = operational(None)
+    out: Path | None = field(default=None, metadata={"operational": True})
     """The output folder. By default runs/PRESET/STAGE/NAME."""
     seed: int = 0
     """Decides every random choice."""

@@ -13,13 +13,13 @@ import yaml
 from ovrl.errors import OvrlError
 from ovrl.files import PARTIAL_SUFFIX, check_version, read_json, write_bytes, write_json
 from ovrl.runs.config import Preset, StageConfig, differences, plain
+from ovrl.scenes.datasets import paper_scenes
 
 RUNS = Path("runs")
 RUN_FORMAT = 1
 CONFIG_FILE = "config.yaml"
 STATUS_FILE = "run.json"
 LOCK_FILE = ".lock"
-MAKERS = {"collect": "make collect-hgsp", "pretrain": "make pretrain", "finetune": "make finetune"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def open_run(stage: str, config: StageConfig, name: str, inputs: dict[str, str] 
     created = [folder for folder in (run.folder, *run.folder.parents) if not folder.exists()]
     if not created and not run.folder.is_dir():
         raise OvrlError(f"{run.folder} is a file; give a folder as --out.")
-    if not created and not (run.folder / STATUS_FILE).exists() and _outputs(run.folder):
+    if not created and not (run.folder / STATUS_FILE).exists() and _is_in_use(run.folder):
         raise OvrlError(f"{run.folder} holds files that are not an ovrl run; give a new or empty folder as --out.")
     run.folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(run.folder / LOCK_FILE, timeout=0)  # the kernel frees it, so it is never stale
@@ -75,6 +75,10 @@ def open_run(stage: str, config: StageConfig, name: str, inputs: dict[str, str] 
         lock.release()
 
 
+def _is_in_use(folder: Path) -> bool:
+    return any(path.name != LOCK_FILE and path.suffix != PARTIAL_SUFFIX for path in folder.iterdir())
+
+
 def _outputs(folder: Path) -> bool:
     return any(
         not path.is_dir() and path.name not in (CONFIG_FILE, STATUS_FILE, LOCK_FILE) for path in folder.rglob("*")
@@ -91,9 +95,9 @@ def _withdraw(folder: Path, created: list[Path]) -> None:
 
 
 def _record_or_compare(run: Run, config: StageConfig) -> None:
-    if not (run.folder / STATUS_FILE).exists():
+    if not (run.folder / CONFIG_FILE).exists():
+        run.finish(False)  # first, since it marks the folder as ours
         write_bytes(run.folder / CONFIG_FILE, yaml.safe_dump(plain(config), sort_keys=False).encode())
-        run.finish(False)
     elif (stage := _status(run.folder)["stage"]) != run.stage:
         raise OvrlError(f"{run.folder} is the output of `ovrl {stage}`; give another --out.")
     elif changes := differences(stored_config(run.folder), config):
@@ -116,13 +120,13 @@ def is_finished(folder: Path) -> bool:
 
 def stored_config(folder: Path) -> dict[str, Any]:
     """The resolved settings of the run in `folder`; empty if it is not a run."""
-    if not (folder / STATUS_FILE).exists():
+    if not (folder / STATUS_FILE).exists() or not (folder / CONFIG_FILE).exists():
         return {}
     return yaml.safe_load((folder / CONFIG_FILE).read_bytes())
 
 
 def stage_input(stage: str, given: Path | None, preset: Preset | None, flag: str, **settings: str) -> Path:
-    """The path that the user gave as `flag` (such as DATA), else the latest finished output of `stage` with `settings`."""
+    """The path given as `flag` (such as DATA), else the latest finished output of `stage` with `settings`."""
     if given is not None:
         if not given.exists():
             raise OvrlError(f"{given} does not exist; check {flag}= (--{flag.lower()}).")
@@ -131,7 +135,13 @@ def stage_input(stage: str, given: Path | None, preset: Preset | None, flag: str
     marks = [mark for mark in marks if settings.items() <= stored_config(mark.parent).items()]
     if not marks:
         wanted = settings | ({"preset": preset} if preset else {})
-        maker = " ".join([MAKERS[stage], *(f"{name.upper()}={value}" for name, value in wanted.items())])
+        maker = " ".join(
+            [
+                "make",
+                "collect-hgsp" if stage == "collect" else stage,
+                *(f"{name.upper()}={value}" for name, value in wanted.items()),
+            ]
+        )
         raise OvrlError(
             f"no finished {stage} output is in {RUNS / (preset or '')}; "
             f"run `{maker}` (`ovrl {stage}`) first, or give {flag}= (--{flag.lower()})."
@@ -141,6 +151,20 @@ def stage_input(stage: str, given: Path | None, preset: Preset | None, flag: str
 
 def inherited_preset(source: Path) -> tuple[Preset, str]:
     """The preset that a stage takes from its input, and the reason. The user's own data is `custom`."""
-    if preset := stored_config(source if source.is_dir() else source.parent).get("preset"):
+    if preset := run_settings(source).get("preset"):
         return preset, f"that of the input, {source}"
     return "custom", f"{source} is your own data"
+
+
+def run_settings(source: Path) -> dict[str, Any]:
+    """The settings of the run that made this folder or file; empty if ovrl did not make it."""
+    return stored_config(source if source.is_dir() else source.parent)
+
+
+def preset_for_data(own: Path | None) -> tuple[Preset, str]:
+    """The preset, and why, when there is no earlier stage to take it from."""
+    if own:
+        return inherited_preset(own)
+    if paper_scenes():
+        return "paper", "HM3D or Gibson is in place"
+    return "demo", "no scenes were given, and neither HM3D nor Gibson is in place"

@@ -138,12 +138,10 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def open_backend(
-    sim: SimName = "embedded", device: str = "cpu", up: Up | None = None, revisits: bool = True
-) -> Backend:
+def open_backend(sim: SimName = "embedded", device: str = "cpu", up: Up | None = None, cache: bool = True) -> Backend:
     """Start a simulator. Close it when done, for instance with `contextlib.closing`.
 
-    Without `revisits`, prepared scenes are not written to the disk cache.
+    Without `cache`, prepared scenes are not written to the disk cache.
     """
     if sim == "habitat":
         from ovrl.sim.habitat.backend import HabitatBackend
@@ -151,4 +149,4 @@ def open_backend(
         return HabitatBackend(device=device, up=up)
     from ovrl.sim.embedded import EmbeddedBackend
 
-    return EmbeddedBackend(device=device, up=up, cache=revisits)
+    return EmbeddedBackend(device=device, up=up, cache=cache)

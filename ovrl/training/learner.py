@@ -15,6 +15,7 @@ from lightning.fabric import Fabric
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ovrl.models.names import TIMM_PREFIX
 from ovrl.models.policy import Policy, Prediction
 from ovrl.models.views import Jitter
 from ovrl.training.processes import World
@@ -79,7 +80,7 @@ class Learner:
             fused=True,
         )
         arguments = world.lightning_arguments()
-        if world.size > 1:
+        if world.size > 1 and policy.spec.backbone.model.startswith(TIMM_PREFIX):
             arguments["strategy"] = "ddp_find_unused_parameters_true"  # timm models keep layers that we never call
         self._fabric = Fabric(**arguments)
         self._fabric.launch()

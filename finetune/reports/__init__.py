@@ -1,0 +1,1 @@
+"""The page that explains and compares runs."""

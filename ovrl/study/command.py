@@ -1,0 +1,86 @@
+"""`ovrl study NAME`: run a table's stages as processes, and set our figures beside the paper's."""
+
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from ovrl.errors import OvrlError
+from ovrl.files import read_json, write_bytes
+from ovrl.runs.config import choose_preset, parse
+from ovrl.runs.folders import preset_for_data, run_folder
+
+from .config import Study, StudyConfig, load_study, study_names
+from .jobs import Job, plan, unfinished, why_left_out, write_slurm
+
+
+def main(argv: list[str]) -> None:
+    """Run one of the papers' tables: ovrl study NAME"""
+    if not argv or argv[0].startswith("-"):
+        parse("study", StudyConfig, argv)
+        print("\n".join(f"{name:12}{load_study(name).title}" for name in study_names()))
+        return
+    name, *options = argv
+    study, given = load_study(name), parse("study", StudyConfig, options)
+    preset = choose_preset(given.preset, *preset_for_data(given.scenes or given.data))
+    config = parse("study", StudyConfig, options, preset)
+    folder, evaluations = run_folder("study", config, Path(name).stem), plan(study, config)
+    jobs, ovrl = unfinished(evaluations), [sys.executable, "-m", "ovrl"]
+    if config.slurm:
+        submit = write_slurm(folder, jobs, [*ovrl, "study", *argv, f"--preset={preset}", "--slurm=false"])
+        print(f"{len(jobs)} stages to run; submit them with `bash {submit} [sbatch options]`")
+        return
+
+    for number, job in enumerate(jobs, 1):
+        print(f"\nstage {number} of {len(jobs)}: {job.stage} -> {job.out}", flush=True)
+        _run(job.command)
+    table = summarise(study, config, evaluations)
+    write_bytes(folder / "table.md", table.encode())
+    print(f"\n{table}\ntable: {folder / 'table.md'}", flush=True)
+    runs = {
+        row if config.seeds == 1 else f"{row}, seed {config.seed + index}": str(job.out)
+        for row, each in evaluations.items()
+        for index, job in enumerate(each)
+    }
+    _run([*ovrl, "report", *runs.values(), f"--labels={json.dumps(list(runs))}", f"--out={folder / 'report.html'}"])
+
+
+def _run(command: list[str]) -> None:
+    if subprocess.run(command, check=False).returncode:
+        raise OvrlError(f"`ovrl {command[3]}` did not finish; mend the cause above and run the same command to resume.")
+
+
+def summarise(study: Study, config: StudyConfig, evaluations: dict[str, list[Job]]) -> str:
+    """A Markdown table, in percent."""
+    table = [["row", *(f"{name} ({whose})" for name in study.columns for whose in ("ours", "paper"))]]
+    table.append(["---"] * len(table[0]))
+    for row in study.rows:
+        results = [read_json(job.out / "results.json") for job in evaluations[row.name]]
+        cells = [row.name]
+        for name in study.columns:
+            cells += [why_left_out(row, config) or _figure(results, name), str(row.paper.get(name, "-"))]
+        table.append(cells)
+    spread = (
+        f"± is the standard deviation over {config.seeds} seeds" if config.seeds > 1 else "brackets are 95% intervals"
+    )
+    notes = [f"Preset {config.preset}, in percent; {spread}."]
+    if config.preset != "paper" or config.scenes:
+        notes.append(
+            f"**Not comparable with the paper's figures**, which are from {study.paper_scenes} and its full recipe."
+        )
+    models = {each.get("model") for row in study.rows for each in (row.pretrain or {}, row.finetune)}
+    notes += [
+        f"{small} stands in for {large}." for large, small in config.stand_ins.items() if small and large in models
+    ]
+    return "\n".join(
+        [f"## {study.title}", "", *(f"| {' | '.join(cells)} |" for cells in table), "", " ".join(notes), ""]
+    )
+
+
+def _figure(results: list[dict], name: str) -> str:
+    values = [100 * each[name] for each in results]
+    if len(values) > 1:
+        return f"{statistics.fmean(values):.1f} ± {statistics.stdev(values):.1f}"
+    interval = results[0].get("intervals", {}).get(name)
+    return f"{values[0]:.1f}" + (f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})" if interval else "")
