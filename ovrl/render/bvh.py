@@ -11,18 +11,16 @@ from numpy.typing import NDArray
 
 from ovrl.render import layout
 
-_LEAF_TRIANGLES = 3
 _BINS = 16
 _EMPTY = 1e30
 
 Floats = NDArray[np.float32]
 
-_helper = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, error_model="numpy", fastmath=True)
+_helper = njit(forceinline=True, error_model="numpy", fastmath=True)
 
 
 class Bvh(NamedTuple):
     nodes_M16: NDArray[np.int32]
-    root: int
     order_T: NDArray[np.int32]
     """Leaves count triangles in this order."""
 
@@ -31,16 +29,16 @@ def build_bvh(triangles_T33: Floats) -> Bvh:
     a, b, c = triangles_T33.transpose(1, 0, 2)
     boxes_T6 = np.concatenate([np.minimum(np.minimum(a, b), c), -np.maximum(np.maximum(a, b), c)], axis=1)
     order_T = np.arange(len(boxes_T6), dtype=np.int32)
-    # Node 0 is a parent for the root, which may be a leaf.
     nodes_M16 = np.zeros((len(boxes_T6) + 1, layout.NODE_WORDS), np.int32)
     bins = np.empty((_BINS + 1, 8), np.float32)
     todo = np.empty((layout.MAX_DEPTH, 4), np.int64)
-    used = _build(boxes_T6, order_T, nodes_M16.view(np.float32), nodes_M16, bins, todo, _LIMITS)
-    return Bvh(nodes_M16[:used], int(nodes_M16[0, layout.NODE_LINKS]), order_T)
+    used = _build(boxes_T6, order_T, nodes_M16.view(np.float32), nodes_M16, bins, todo, _LIMITS, _TREES)
+    return Bvh(nodes_M16[:used], order_T)
 
 
 # Passed, not compiled in: numba's cache would not notice a change to `layout`.
-_LIMITS = (layout.NODE_LINKS, layout.LEAF_BITS, layout.MAX_DEPTH)
+_LIMITS = (layout.LEAF_BITS, layout.MAX_DEPTH)
+_TREES = ((layout.GPU_LINKS, layout.GPU_LEAF_TRIANGLES), (layout.CPU_LINKS, layout.CPU_LEAF_TRIANGLES))
 _COUNT, _COST_ABOVE = 6, 7  # a bin is a box, then these
 
 
@@ -102,7 +100,7 @@ def _split(boxes_T6: Floats, order_T: NDArray[np.int32], start: int, end: int, b
     return middle if start < middle < end else (start + end) // 2
 
 
-@njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy", fastmath=True)
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
 def _build(
     boxes_T6: Floats,
     order_T: NDArray[np.int32],
@@ -110,9 +108,10 @@ def _build(
     nodes_M16: NDArray[np.int32],
     bins: Floats,
     todo: NDArray[np.int64],
-    limits: tuple[int, int, int],
+    limits: tuple[int, int],
+    trees: tuple[tuple[int, int], ...],
 ) -> int:
-    links, leaf_bits, max_depth = limits
+    leaf_bits, max_depth = limits
     parent, side, start, end, depth = 0, 0, 0, len(order_T), 0
     used, waiting = 1, 0
     while True:
@@ -121,16 +120,19 @@ def _build(
             for i in range(start, end):
                 extreme = min(extreme, boxes_T6[i, k])
             node_boxes_M16[parent, 6 * side + k] = extreme if k < 3 else -extreme
-        if end - start > _LEAF_TRIANGLES:
+        is_leaf = True
+        for links, leaf_triangles in trees:
+            fits = end - start <= leaf_triangles
+            nodes_M16[parent, links + side] = ~(start << leaf_bits | end - start) if fits else used
+            is_leaf &= fits
+        if not is_leaf:
             # Halving from here on is sure to end within the kernels' stacks.
             must_halve = (end - start) >> min(max_depth - 2 - depth, 62) > 0
             middle = (start + end) // 2 if must_halve else _split(boxes_T6, order_T, start, end, bins)
-            nodes_M16[parent, links + side] = used
             parent, side, depth, used = used, 0, depth + 1, used + 1
             todo[waiting, 0], todo[waiting, 1], todo[waiting, 2], todo[waiting, 3] = parent, middle, end, depth
             end, waiting = middle, waiting + 1
             continue
-        nodes_M16[parent, links + side] = ~(start << leaf_bits | end - start)
         if not waiting:
             return used
         side, waiting = 1, waiting - 1

@@ -1,28 +1,29 @@
 """The CPU kernel. A tile of 16 x 16 pixels is 16 blocks of 4 x 4, and everything is done 16 lanes at a time.
 
-A tile walks the BVH near to far with one lane for each block, so a box or a triangle is fetched once and
-tested against all the blocks. Blocks that a triangle touches are drawn with one lane for each pixel.
-Textures are read last, once for each pixel. In camera space the ray of a pixel is (x, y, 1).
+A tile walks the BVH near to far with one lane for each block, so a box is fetched once and tested against all the
+blocks. Textures are read last, once for each pixel. In camera space the ray of a pixel is (x, y, 1).
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from numba import float32, int32, int64, njit, uint8
+from numba import float32, int32, int64, uint8
 
 from ovrl.files import content_hash
 from ovrl.render import layout
-from ovrl.render.cpu_textures import inlined, material_colour
+from ovrl.render.cpu_textures import material_colour
+from ovrl.render.cpu_triangles import TILE, Tile, along, draw_leaf
 from ovrl.render.lanes import (
     Lanes,
     Pointer,
     bitset,
+    compiled,
     count_bits,
     first_bit,
     floats,
+    inlined,
     ints,
     lane,
-    least,
     local_array,
     maximum,
     minimum,
@@ -33,62 +34,9 @@ from ovrl.render.lanes import (
     where,
 )
 
-TILE = 16
 TILES_A_TICKET = 8
 _MISSED = 1e30
 _STACK = layout.MAX_DEPTH
-
-Vector = tuple[Any, Any, Any]
-
-
-class Tile(NamedTuple):
-    """For each block, its pixels' rays and the nearest surface found so far."""
-
-    x: Pointer
-    y: Pointer
-    closeness: Pointer  # 1 / depth
-    material: Pointer  # -1 where nothing is hit
-    s: Pointer
-    t: Pointer
-    footprint: Pointer
-    tint: Pointer  # three to a block
-
-
-@inlined
-def _minus(a: Vector, b: Vector) -> Vector:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
-
-
-@inlined
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@inlined
-def _edge(a: Vector, b: Vector) -> Vector:
-    """2 a x b. Swapping the ends negates it exactly, so no ray slips between neighbouring triangles."""
-    return _cross((a[0] + b[0], a[1] + b[1], a[2] + b[2]), _minus(b, a))
-
-
-@inlined
-def _corner(triangle: Pointer, at: int, camera: Pointer) -> Vector:
-    x, y, z = triangle[at] - camera[0], triangle[at + 1] - camera[1], triangle[at + 2] - camera[2]
-    return (
-        x * camera[3] + y * camera[4] + z * camera[5],
-        x * camera[6] + y * camera[7] + z * camera[8],
-        x * camera[9] + y * camera[10] + z * camera[11],
-    )
-
-
-@inlined
-def _along(plane: Vector, x: Lanes, y: Lanes) -> Lanes:
-    return plane[0] * x + (plane[1] * y + plane[2])
-
-
-@inlined
-def _reaches(edge: Vector, x: Lanes, y: Lanes, radius: float) -> Lanes:
-    """Which blocks, by their centres, have a pixel on the inner side of an edge."""
-    return _along(edge, x, y) >= -radius * (abs(edge[0]) + abs(edge[1]))
 
 
 @inlined
@@ -96,7 +44,7 @@ def _beam(camera: Pointer, axis: int, x: Lanes, y: Lanes, radius: float) -> tupl
     """The reciprocals of the least and greatest direction of each block's rays, on one of the world's axes."""
     plane = camera[3 + axis], camera[6 + axis], camera[9 + axis]
     spread = radius * (abs(plane[0]) + abs(plane[1])) + 1e-6
-    return 1 / (_along(plane, x, y) - spread), 1 / (_along(plane, x, y) + spread)
+    return 1 / (along(plane, x, y) - spread), 1 / (along(plane, x, y) + spread)
 
 
 @inlined
@@ -115,86 +63,27 @@ def _entry(node: Pointer, box: int, camera: Pointer, beams: Any, farthest: Lanes
 
 
 @inlined
-def _draw(
-    tile: Tile, block: int, scene: int, number: int, normal: Vector, edges: Any, volume: float, step: float
-) -> bool:
-    """Put a triangle into one block; true if any of it shows."""
-    x, y = tile.x[block], tile.y[block]
-    facing, u, v = _along(normal, x, y), _along(edges[1], x, y), _along(edges[2], x, y)
-    closeness = facing * (float32(1) / volume)
-    inside = (_along(edges[0], x, y) >= 0) & (u >= 0) & (v >= 0)
-    shows = inside & (closeness > tile.closeness[block]) & (closeness < 1 / layout.NEAR)
-    if not bitset(shows):
-        return False
-    header = pointer(scene, int32)
-    at = header[layout.TRIANGLES_AT] + number * layout.TRIANGLE_WORDS
-    uvs, material = pointer(scene + 4 * (at + layout.TRIANGLE_UVS), float32), header[at + layout.TRIANGLE_MATERIAL]
-    size = header[layout.MATERIALS_AT] + material * layout.MATERIAL_WORDS
-    scale = 0.5 / facing
-    u, v = u * scale, v * scale
-    ds_du, dt_du, ds_dv, dt_dv = uvs[2] - uvs[0], uvs[3] - uvs[1], uvs[4] - uvs[0], uvs[5] - uvs[1]
-    footprint = floats(0)
-    for axis in range(2):
-        du, dv = edges[1][axis] - u * (normal[axis] + normal[axis]), edges[2][axis] - v * (normal[axis] + normal[axis])
-        across = (du * ds_du + dv * ds_dv) * header[size + layout.WIDTH]
-        down = (du * dt_du + dv * dt_dv) * header[size + layout.HEIGHT]
-        footprint = maximum(across * across + down * down, footprint)
-    scale = scale * step
-    tile.closeness[block] = where(shows, closeness, tile.closeness[block])
-    tile.material[block] = where(shows, material, tile.material[block])
-    tile.s[block] = where(shows, uvs[0] + u * ds_du + v * ds_dv, tile.s[block])
-    tile.t[block] = where(shows, uvs[1] + u * dt_du + v * dt_dv, tile.t[block])
-    tile.footprint[block] = where(shows, footprint * scale * scale, tile.footprint[block])
-    if header[layout.COLOURS_AT]:
-        colours = pointer(scene + 4 * (header[layout.COLOURS_AT] + 3 * number), uint8)
-        for channel in range(3):
-            first, second, third = (
-                float32(colours[channel]),
-                float32(colours[4 + channel]),
-                float32(colours[8 + channel]),
-            )
-            tint = first + u * (second - first) + v * (third - first)
-            tile.tint[3 * block + channel] = where(shows, tint, tile.tint[3 * block + channel])
-    return True
-
-
-@inlined
 def _trace(tile: Tile, scene: int, camera: Pointer, x: Lanes, y: Lanes, step: float, farthest: Lanes) -> None:
     """Fill a tile. `x` and `y` are the blocks' centres; nothing beyond `farthest` can show in a block."""
     header = pointer(scene, int32)
     radius = float32(1.55 * step + 1e-6)
     beams = _beam(camera, 0, x, y, radius), _beam(camera, 1, x, y, radius), _beam(camera, 2, x, y, radius)
     links, entries = local_array(int32(0), _STACK), local_array(x, _STACK)
-    link, entry, waiting = header[layout.ROOT], floats(0), 0
+    link, entry, waiting = header[layout.HEADER_WORDS + layout.CPU_LINKS], floats(0), 0
     while True:
         alive = entry <= farthest
         if bitset(alive) and link >= 0:
             at = layout.HEADER_WORDS + link * layout.NODE_WORDS
             node = pointer(scene + 4 * at, float32)
             entry, other_entry = _entry(node, 0, camera, beams, farthest), _entry(node, 6, camera, beams, farthest)
-            link, other = header[at + layout.NODE_LINKS], header[at + layout.NODE_LINKS + 1]
+            link, other = header[at + layout.CPU_LINKS], header[at + layout.CPU_LINKS + 1]
             if count_bits(bitset(other_entry < entry)) > count_bits(bitset(entry < other_entry)):
                 link, other, entry, other_entry = other, link, other_entry, entry
             links[waiting], entries[waiting] = other, other_entry
             waiting += bitset(other_entry < _MISSED) != 0
             continue
         if bitset(alive):
-            first = ~link >> layout.LEAF_BITS
-            for number in range(first, first + (~link & (1 << layout.LEAF_BITS) - 1)):
-                triangle = pointer(scene + 4 * (header[layout.TRIANGLES_AT] + number * layout.TRIANGLE_WORDS), float32)
-                a, b, c = _corner(triangle, 0, camera), _corner(triangle, 3, camera), _corner(triangle, 6, camera)
-                normal = _cross(_minus(c, a), _minus(b, a))
-                volume = normal[0] * a[0] + normal[1] * a[1] + normal[2] * a[2]
-                if not volume > 0:  # seen from behind
-                    continue
-                edges = _edge(c, b), _edge(a, c), _edge(b, a)
-                touched = alive & _reaches(edges[0], x, y, radius) & _reaches(edges[1], x, y, radius)
-                blocks = bitset(touched & _reaches(edges[2], x, y, radius))
-                while blocks:
-                    block = first_bit(blocks)
-                    blocks &= blocks - 1
-                    if _draw(tile, block, scene, number, normal, edges, volume, step):
-                        farthest = where(numbers() == block, float32(1) / least(tile.closeness[block]), farthest)
+            farthest = draw_leaf(tile, scene, ~link, camera, x, y, radius, step, alive, farthest)
         if not waiting:
             return
         waiting -= 1
@@ -263,7 +152,7 @@ def _render_tile(
 
 def _compile(sources: int) -> Any:
     # numba's cache watches only this file and the closure, so the hash of the other sources goes in the closure.
-    @njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
+    @compiled(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
     def render_tiles(
         scenes: int, cameras: int, count: int, width: int, height: int, step: float, rgb: int, depth: int, tickets: int
     ) -> int:
@@ -292,5 +181,5 @@ def _compile(sources: int) -> Any:
     return render_tiles
 
 
-_SOURCES = [Path(__file__).with_name(name) for name in ("lanes.py", "layout.py", "cpu_textures.py")]
+_SOURCES = [Path(__file__).with_name(name) for name in ("lanes.py", "layout.py", "cpu_textures.py", "cpu_triangles.py")]
 render_tiles = _compile(int(content_hash(*_SOURCES)[:8], 16))

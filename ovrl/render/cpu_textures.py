@@ -1,6 +1,6 @@
 """Texture filtering on the CPU, 16 pixels of one material at a time. `gpu_textures` is its twin."""
 
-from numba import float32, int32, njit
+from numba import float32, int32
 
 from ovrl.render import layout
 from ovrl.render.lanes import (
@@ -11,6 +11,7 @@ from ovrl.render.lanes import (
     floats,
     floor,
     gather,
+    inlined,
     ints,
     maximum,
     minimum,
@@ -20,9 +21,6 @@ from ovrl.render.lanes import (
 from ovrl.scenes.mesh import Wrap
 
 Colour = tuple[Lanes, Lanes, Lanes]
-
-# For functions that only compiled code calls: without wrappers for Python they compile in half the time.
-inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 @inlined

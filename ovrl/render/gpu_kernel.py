@@ -11,9 +11,9 @@ from ovrl.render.gpu_textures import HEIGHT, WIDTH, load_float, material_colour
 
 TILE_WIDTH, TILE_HEIGHT = tl.constexpr(8), tl.constexpr(4)
 
-ROOT, MAX_DEPTH, LEAF_BITS = tl.constexpr(layout.ROOT), tl.constexpr(layout.MAX_DEPTH), tl.constexpr(layout.LEAF_BITS)
+MAX_DEPTH, LEAF_BITS = tl.constexpr(layout.MAX_DEPTH), tl.constexpr(layout.LEAF_BITS)
 HEADER_WORDS, CAMERA_FLOATS = tl.constexpr(layout.HEADER_WORDS), tl.constexpr(layout.CAMERA_FLOATS)
-NODE_WORDS, NODE_LINKS = tl.constexpr(layout.NODE_WORDS), tl.constexpr(layout.NODE_LINKS)
+NODE_WORDS, GPU_LINKS = tl.constexpr(layout.NODE_WORDS), tl.constexpr(layout.GPU_LINKS)
 TRIANGLES_AT, TRIANGLE_WORDS = tl.constexpr(layout.TRIANGLES_AT), tl.constexpr(layout.TRIANGLE_WORDS)
 TRIANGLE_UVS, TRIANGLE_MATERIAL = tl.constexpr(layout.TRIANGLE_UVS), tl.constexpr(layout.TRIANGLE_MATERIAL)
 MATERIALS_AT, MATERIAL_WORDS = tl.constexpr(layout.MATERIALS_AT), tl.constexpr(layout.MATERIAL_WORDS)
@@ -84,7 +84,7 @@ def _trace(scene: tl.tensor, eye: tl.tuple, ray: tl.tuple, axes: tl.tuple) -> tl
     farthest = tl.full([TILE_WIDTH * TILE_HEIGHT], FAR, tl.float32)
     hit = tl.full([TILE_WIDTH * TILE_HEIGHT], -1, tl.int32)
     slots, stack = tl.arange(0, MAX_DEPTH), tl.zeros([MAX_DEPTH], tl.int32)  # spread over the warp's registers
-    link = tl.load(scene + ROOT)
+    link = tl.load(scene + HEADER_WORDS + GPU_LINKS)
     waiting = link * 0
     while waiting >= 0:
         votes = link * 0
@@ -92,7 +92,7 @@ def _trace(scene: tl.tensor, eye: tl.tuple, ray: tl.tuple, axes: tl.tuple) -> tl
             node = scene + HEADER_WORDS + link * NODE_WORDS
             left_depth, in_left = _entry(node, slabs, farthest)
             right_depth, in_right = _entry(node + 6, slabs, farthest)
-            left, right = tl.load(node + NODE_LINKS), tl.load(node + NODE_LINKS + 1)
+            left, right = tl.load(node + GPU_LINKS), tl.load(node + GPU_LINKS + 1)
             prefers_left = in_left & ((left_depth <= right_depth) | ~in_right)
             # Three counts in one reduction.
             votes = tl.sum(in_left.to(tl.int32) + (in_right.to(tl.int32) << 10) + (prefers_left.to(tl.int32) << 20))

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 
@@ -19,6 +19,12 @@ Lanes = Any
 """In annotations: a value that exists only in compiled code."""
 Pointer = Any
 """Likewise; `pointer[i]` reads and writes."""
+
+# numba's own annotations do not describe calls from compiled code, nor the options below.
+intrinsic: Any = extending.intrinsic
+compiled: Any = njit
+# For functions that only compiled code calls: without wrappers for Python they compile sooner.
+inlined = compiled(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 _WORD = ir.IntType(32)
 _ELEMENTS = {types.float32: ir.FloatType(), types.int32: _WORD, types.boolean: ir.IntType(1)}
@@ -199,16 +205,26 @@ def count_bits(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def gather(typing: Any, words: Any, offsets: Any) -> Any:
-    """`words[offset]` in each lane."""
+def gather(typing: Any, values: Any, offsets: Any) -> Any:
+    """`values[offset]` in each lane."""
+    kind = _common(values.dtype)
 
     def emit(builder: Any, base: Any, at: Any) -> Any:
         addresses = builder.gep(base, [_WORD(0)])  # LLVM takes a vector of offsets here, but llvmlite's check does not
         addresses.indices, addresses.type = [at], ir.VectorType(base.type, WIDTH)
-        everywhere = _vector(_MASK)([1] * WIDTH)
-        return _call(builder, "masked.gather.v16i32.v16p0", at.type, addresses, _WORD(4), everywhere, at.type(None))
+        name = f"masked.gather.v16{'f32' if kind == _FLOATS else 'i32'}.v16p0"
+        return _call(
+            builder, name, _vector(kind), addresses, _WORD(4), _vector(_MASK)([1] * WIDTH), _vector(kind)(None)
+        )
 
-    return _instruction(_INTS, types.CPointer(types.int32), _INTS, emit=emit)
+    return _instruction(kind, values, _INTS, emit=emit)
+
+
+@intrinsic
+def elements(typing: Any, vectors: Any) -> Any:
+    """An array of float lanes, as floats."""
+    kind = types.CPointer(types.float32)
+    return _instruction(kind, vectors, emit=lambda builder, at: builder.bitcast(at, ir.FloatType().as_pointer()))
 
 
 @intrinsic

@@ -4,14 +4,13 @@ In order: the header, nodes, triangles, vertex colours, the triangles' original 
 warnings, texels. A kernel needs only the array's address, so one launch can serve any number of scenes.
 """
 
-VERSION = 1
+VERSION = 2
 
 # Header. Each *_AT is an offset in words.
 CHECKSUM_WORDS = 2  # the first two, over all the rest; only files have them
 VERSION_WORD = 3
 UP_IS_Z = 4
 TRIANGLE_COUNT = 5
-ROOT = 6  # a link
 TRIANGLES_AT = 7
 COLOURS_AT = 8  # three RGBX words a triangle; 0 if there are none
 ORDER_AT = 9
@@ -22,9 +21,12 @@ HEADER_WORDS = 16
 
 # A node holds both children's boxes (low, high: twelve floats), then their links.
 # A link is a node's number or, if negative, a leaf: ~(first triangle << LEAF_BITS | count).
+# There are two pairs of links: the CPU tests up to 16 triangles at once, so its leaves start higher in the tree.
+# The root is the first child of node 0.
 NODE_WORDS = 16
-NODE_LINKS = 12
-LEAF_BITS = 3
+GPU_LINKS, GPU_LEAF_TRIANGLES = 12, 3
+CPU_LINKS, CPU_LEAF_TRIANGLES = 14, 16
+LEAF_BITS = 5
 MAX_DEPTH = 64  # which bounds the kernels' stacks
 
 # A triangle holds three corners, three texture coordinates and its material's number.

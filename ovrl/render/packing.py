@@ -46,7 +46,7 @@ def pack(mesh: Mesh) -> Words:
     words = _aligned_zeros(total)
 
     words[layout.VERSION_WORD], words[layout.UP_IS_Z] = layout.VERSION, mesh.up == "z"
-    words[layout.TRIANGLE_COUNT], words[layout.ROOT] = count, bvh.root
+    words[layout.TRIANGLE_COUNT] = count
     words[layout.TRIANGLES_AT], words[layout.ORDER_AT] = triangles_at, order_at
     words[layout.MATERIALS_AT] = materials_at
     words[layout.WARNINGS_AT], words[layout.WARNINGS_BYTES] = warnings_at, len(warnings)

@@ -28,7 +28,7 @@ def plain_depth(triangles, eye, yaw, pitch, width, height, hfov):
 @pytest.mark.parametrize("seed", range(24))
 def test_random_triangles_lenses_and_frame_sizes(soup, seed):
     rng = np.random.default_rng(seed)
-    count = rng.choice([1, 4, 5, 40, 600])
+    count = rng.choice([1, 4, 16, 17, 600])
     triangles = np.float32(rng.normal(0, 2, (count, 1, 3)) + rng.normal(0, 12 / count**0.5, (count, 3, 3)))
     eyes, yaws, pitches = rng.normal(0, 1, (3, 3)), rng.uniform(-7, 7, 3), rng.uniform(-4, 4, 3)
     lens = *rng.integers(1, 50, 2), rng.choice([1, 45, 90, 170])
@@ -65,7 +65,7 @@ def test_triangles_without_area_show_nothing(soup):
 
 
 def depth_of(bvh, link):
-    children = bvh.nodes_M16[link, layout.NODE_LINKS :][:2] if link >= 0 else []
+    children = bvh.nodes_M16[link, layout.GPU_LINKS :][:2] if link >= 0 else []
     return max((1 + depth_of(bvh, child) for child in children), default=0)
 
 
@@ -74,7 +74,7 @@ def test_awkward_meshes_fit_the_kernels_stacks(growth):
     """Identical triangles cannot be split; those of ever larger size are split off a few at a time."""
     sizes = 1e-6 * growth ** np.arange(1100)
     bvh = build_bvh(np.float32(sizes[:, None, None] * (np.eye(3) + 1)))
-    assert depth_of(bvh, bvh.root) < layout.MAX_DEPTH
+    assert depth_of(bvh, bvh.nodes_M16[0, layout.GPU_LINKS]) < layout.MAX_DEPTH
     assert sorted(bvh.order_T) == list(range(1100))
 
 
