@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 from ovrl.errors import OvrlError
 from ovrl.pictures import save_picture
@@ -46,7 +47,7 @@ def make_dataset(run: Run, config: CollectConfig, selection: Selection) -> Manif
                 (run.folder / MANIFEST_NAME).unlink(missing_ok=True)
                 setup = Setup(config, run.folder.resolve(), to_do[0].path)
                 workers = workers or stack.enter_context(start_workers(setup, len(to_do)))
-                for job, outcome in _with_progress(workers.run(to_do), run, plan, done):
+                for job, outcome in _run_with_progress(workers, to_do, plan, run.folder):
                     if isinstance(outcome, Failure):
                         failed[job.scene] = outcome.reason
                     else:
@@ -77,21 +78,23 @@ def check_space(run: Run, config: CollectConfig, frames: int) -> None:
         )
 
 
-def _with_progress(
-    outcomes: Iterator[tuple[Job, Outcome]], run: Run, plan: Plan, done: dict[Job, Receipt]
+def _run_with_progress(
+    workers: OwnProcess | RayWorkers, jobs: list[Job], plan: Plan, folder: Path
 ) -> Iterator[tuple[Job, Outcome]]:
-    total, before = sum(job.frames for job in plan.jobs), sum(job.frames for job in plan.jobs if job in done)
-    metrics, started = MetricsLog(run.folder, resume_step=before), time.monotonic()
+    total = sum(job.frames for job in plan.jobs)
+    frames = before = total - sum(job.frames for job in jobs)
+    metrics, started = MetricsLog(folder, resume_step=before), time.monotonic()
     with Progress("collect", total, "frames", before) as progress:
-        for job, outcome in outcomes:
+        for finished, (job, outcome) in enumerate(workers.run(jobs), start=1):
             yield job, outcome
             if isinstance(outcome, Receipt):
-                progress.advance(job.frames)
-                rate = (progress.done - before) / (time.monotonic() - started)
-                blank_share = outcome.shard.blank_frames / job.frames
-                metrics.log(progress.done, {"frames_per_second": rate, "blank_share": blank_share})
+                frames += job.frames
+                rate = (frames - before) / (time.monotonic() - started)
+                metrics.log(frames, {"frames_per_second": rate, "blank_share": outcome.shard.blank_frames / job.frames})
             elif any(other.scene != job.scene for other in plan.jobs):  # else the run's error says it
                 print(f"skipping {job.scene}: {outcome.reason}", flush=True)
+            if finished >= min(workers.count, len(jobs)):  # one worker's first shard would make the ETA far too long
+                progress.advance(frames - progress.done)
 
 
 def _mostly_blank(receipts: list[Receipt]) -> dict[str, str]:

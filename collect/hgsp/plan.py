@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from ovrl.scenes.datasets import SceneFile
+from ovrl.scenes.datasets import SceneFile, absolute
 from ovrl.shards.manifest import HELD_OUT_FOLDER
 
 from .selection import Selection, shuffled
@@ -70,7 +70,7 @@ class Plan:
                 part = self._parts[scene.name]
                 self._parts[scene.name] += 1
                 name = f"{HELD_OUT_FOLDER + '/' if held_out else ''}{self._numbers[scene.name]:05d}-{part:03d}.tar"
-                jobs.append(Job(name, scene.name, scene.path.absolute(), part, frames, held_out))
+                jobs.append(Job(name, scene.name, absolute(scene.path), part, frames, held_out))
         return jobs
 
 

@@ -1,8 +1,9 @@
 """Trajectories by the paper's rule, and by easier ones where a scene is too small for it.
 
-Shapes: T steps, K path corners.
+Shapes: G goals, K path corners.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -51,9 +52,11 @@ def walks(pathfinder: Pathfinder, rng: np.random.Generator) -> Iterator[tuple[Wa
 
 def _try_walk(pathfinder: Pathfinder, rule: Rule, rng: np.random.Generator) -> Walk | None:
     for distance in rule.distances:
-        start, *goals = pathfinder.random_points(1 + GOALS_PER_START, rng)
-        for goal in goals:
-            if _accepts(pathfinder.path(start, goal), distance, rule.past_a_corner):
+        points_G3 = pathfinder.random_points(1 + GOALS_PER_START, rng)
+        start, goals_G3 = points_G3[0], points_G3[1:]
+        metres_G = pathfinder.distance(np.tile(start, (GOALS_PER_START, 1)), goals_G3)
+        for goal in goals_G3[np.isfinite(metres_G) & (metres_G >= distance)]:
+            if not rule.past_a_corner or _ends_past_a_corner(pathfinder.path(start, goal)):
                 yaw = rng.uniform(-np.pi, np.pi)
                 return plan(
                     pathfinder, pathfinder.goal_set(goal[None]), start, yaw,
@@ -62,8 +65,5 @@ def _try_walk(pathfinder: Pathfinder, rule: Rule, rng: np.random.Generator) -> W
     return None
 
 
-def _accepts(corners_K3: NDArray[np.float32] | None, distance: float, past_a_corner: bool) -> bool:
-    if corners_K3 is None:
-        return False
-    legs = np.linalg.norm(corners_K3[1:] - corners_K3[:-1], axis=1)
-    return legs.sum() >= distance and (not past_a_corner or legs[-1] < GOAL_RADIUS)
+def _ends_past_a_corner(corners_K3: NDArray[np.float32] | None) -> bool:
+    return corners_K3 is not None and math.dist(*corners_K3[-2:].tolist()) < GOAL_RADIUS

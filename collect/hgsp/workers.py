@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging.handlers
 import os
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ WORKERS_PER_REMOTE_GPU = 8
 
 
 class OwnProcess:
+    count = 1
+
     def __init__(self, setup: Setup) -> None:
         self._collector = Collector()
         self._collector.open(setup, usable_cores())
@@ -39,6 +42,19 @@ class OwnProcess:
 
     def close(self) -> None:
         self._collector.close()
+
+
+class RemoteCollector(Collector):
+    """Hands its warnings to the driver, since Ray's own logs are not shown."""
+
+    def __init__(self) -> None:
+        self._log = logging.handlers.BufferingHandler(capacity=1000)
+        logging.getLogger("ovrl").addHandler(self._log)
+
+    def collect_with_warnings(self, job: Job, upcoming: Path | None) -> tuple[Outcome, list[str]]:
+        outcome = self.collect(job, upcoming)
+        records, self._log.buffer = self._log.buffer, []
+        return outcome, [record.getMessage() for record in records if record.levelno >= logging.WARNING]
 
 
 @dataclass
@@ -63,25 +79,30 @@ class RayWorkers:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), str(self._layout.threads))
         self._actor_type = ray.remote(
             num_cpus=self._layout.cpus, num_gpus=self._layout.gpus, runtime_env={"env_vars": threads}
-        )(Collector)
+        )(RemoteCollector)
         self._setup = setup
         self._idle: list[_Worker] = []
         self._calls: dict[Any, _Worker] = {}
         self._crashes: Counter[Job] = Counter()
-        for _ in range(self._layout.workers):
+        self._warned: set[str] = set()
+        self.count = self._layout.workers
+        for _ in range(self.count):
             self._start_worker()
         place = f"the cluster at {cluster_address()}" if cluster_address() else "this machine"
-        print(f"Ray workers: {self._layout.workers}, on {place}", flush=True)
+        print(f"Ray workers: {self.count}, on {place}", flush=True)
+        while not self._idle:  # so that the ETA leaves out the start
+            for call in ray.wait(list(self._calls), timeout=1)[0]:
+                self._outcome(call, self._calls.pop(call))
 
     def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         import ray
 
-        queue, unfinished = JobQueue(jobs, self._layout.workers), set(jobs)
+        queue, unfinished = JobQueue(jobs, self.count), set(jobs)
         while unfinished or any(worker.job for worker in self._calls.values()):
             while self._idle and (taken := queue.take(self._idle[-1].claimed)):
                 worker = self._idle.pop()
                 worker.job = taken[0]
-                self._calls[worker.actor.collect.remote(*taken)] = worker
+                self._calls[worker.actor.collect_with_warnings.remote(*taken)] = worker
             for call in ray.wait(list(self._calls), timeout=1)[0]:
                 worker = self._calls.pop(call)
                 job, outcome = worker.job, self._outcome(call, worker)
@@ -105,7 +126,7 @@ class RayWorkers:
         import ray
 
         try:
-            outcome = ray.get(call)
+            outcome, warnings = ray.get(call) or (None, [])
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, OvrlError | OSError):
                 raise error.cause from None
@@ -114,6 +135,9 @@ class RayWorkers:
             return self._replace(worker, "ran out of memory")
         except ray.exceptions.RayActorError:
             return self._replace(worker, "died")
+        for warning in [warning for warning in warnings if warning not in self._warned]:
+            logging.getLogger(__name__).warning(warning)
+        self._warned.update(warnings)
         worker.job, worker.failed_starts = None, 0
         self._idle.append(worker)
         return outcome
