@@ -69,7 +69,7 @@ class HabitatBackend:
         for slot, scene in enumerate(scenes):
             slots[scene].append(slot)
         views = {
-            scene: Views(self._stage(scene, semantic).config, places, [poses_N5[slot] for slot in places])
+            scene: Views(self._drawable(scene, semantic), places, [poses_N5[slot] for slot in places])
             for scene, places in slots.items()
         }
         wanted: dict[Sensor, bool] = {"rgb": True, "depth": depth, "semantic": semantic}
@@ -122,12 +122,18 @@ class HabitatBackend:
             self._start_workers(1)
             self._workers[0].wait_until_started()
 
-    def _stage(self, scene: Path, semantic: bool = False) -> Stage:
+    def _stage(self, scene: Path) -> Stage:
         if scene not in self._stages:
             self._stages[scene] = write_stage(scene, self._up)
-        if semantic and not self._stages[scene].has_semantics:
-            raise OvrlError(f"{scene} has no semantic mesh beside it; download its annotations, or use other scenes.")
         return self._stages[scene]
+
+    def _drawable(self, scene: Path, semantic: bool) -> str:
+        stage = self._stage(scene)
+        if not stage.is_unlit:
+            raise OvrlError(f"{scene} has no material, which habitat-sim needs; export it with one, or {INSTEAD}.")
+        if semantic and not stage.has_semantics:
+            raise OvrlError(f"{scene} has no semantic mesh beside it; download its annotations, or use other scenes.")
+        return stage.config
 
     @contextmanager
     def _using_workers(self) -> Iterator[None]:
