@@ -17,7 +17,7 @@ from ovrl.scenes.mesh import Up
 from ovrl.scenes.reading import read_mesh, scene_key
 from ovrl.sim.backend import Body
 
-BAKER_VERSION = 1
+BAKER_VERSION = 2
 """Raise it when the baker's output changes, so that cached navmeshes are not reused."""
 SAME_BOX_METRES = 0.05
 SAMPLES, SAMPLE_METRES, LEAST_SHARE_ON_FLOOR = 1000, 0.25, 0.95
@@ -71,6 +71,6 @@ def _baked(scene_path: Path, body: Body, up: Up | None) -> NavMesh:
     with suppress(OvrlError):  # absent, or damaged
         return NavMesh.load(cached)
     settings = Settings(height=body.height, radius=body.radius)
-    navmesh = NavMesh(bake_tile(read_mesh(scene_path, up, textures=False).triangles, settings, str(scene_path)))
+    navmesh = NavMesh(bake_tile(read_mesh(scene_path, up, textures=False), settings, str(scene_path)))
     navmesh.save(cached)
     return navmesh

@@ -196,6 +196,12 @@ def _check_polygons(tile: Tile) -> None:
         and ((neighbours <= len(polygons)) | (neighbours >= TILE_BORDER)).all(),
         "is damaged (a polygon names a vertex or neighbour that is not there)",
     )
+    inner = (neighbours > 0) & (neighbours < TILE_BORDER)
+    ends = np.nonzero(used)[0][inner] + 1, neighbours[inner].astype(np.int64)
+    _require(
+        np.array_equal(np.unique(ends[0] * TILE_BORDER + ends[1]), np.unique(ends[1] * TILE_BORDER + ends[0])),
+        "is damaged (its polygons disagree about being neighbours)",
+    )
     _require(
         np.array_equal(np.sort(tile.leaves), np.arange(len(polygons))),
         "is damaged (its search tree does not list each polygon once)",

@@ -16,7 +16,7 @@ from ovrl.errors import OvrlError
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 """Called from Python."""
 inner = register_jitable(_nrt=False, error_model="numpy")
-"""Called from kernels. It allocates nothing, so it needs no reference counts, which halves compiling and running."""
+"""Compiled into kernels, and plain Python elsewhere. It allocates nothing, so it skips reference counting."""
 
 Point = tuple[Any, Any, Any]
 Record = Any
@@ -46,6 +46,12 @@ def row(points_N3: Array, index: int) -> Point:
 @inner
 def put(points_N3: Array, index: int, point: Point) -> None:
     points_N3[index, 0], points_N3[index, 1], points_N3[index, 2] = point
+
+
+@inner
+def fill(array: Array, value: Any) -> None:
+    for index in range(len(array)):
+        array[index] = value
 
 
 @inner

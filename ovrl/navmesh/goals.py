@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ovrl.navmesh.geometry import INFINITY, ZERO, Array, as_points, gap, inner, kernel, put, row
+from ovrl.navmesh.detour import MAX_CORNERS
+from ovrl.navmesh.geometry import INFINITY, ZERO, Array, as_points, fill, gap, inner, kernel, put, row
 from ovrl.navmesh.paths import Place, coincide, find_path, locate, new_search
-from ovrl.navmesh.sight import HIDDEN, View, fill, look, new_view, sightlines
+from ovrl.navmesh.sight import HIDDEN, View, look, new_view, sightlines
 from ovrl.navmesh.surface import NONE, Surface
 
 ROUNDING = np.float32(1 - 2e-6)
@@ -58,7 +59,7 @@ def _lines_to(surface: Surface, vertices_V3: Array, homes: Array, points: Array,
 
 def lines_between_vertices(surface: Surface, vertices_V3: Array) -> Lines:
     polygons = surface.polygons
-    used_P6 = (np.arange(6) < polygons["count"][:, None]) & (polygons["island"][:, None] != NONE)
+    used_P6 = (np.arange(MAX_CORNERS) < polygons["count"][:, None]) & (polygons["island"][:, None] != NONE)
     names = polygons["vertices"][used_P6].astype(np.int64)
     return _lines_to(surface, vertices_V3, np.nonzero(used_P6)[0].copy(), vertices_V3[names], names)
 

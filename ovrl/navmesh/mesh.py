@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ovrl.errors import OvrlError
-from ovrl.navmesh.baking.bake import bake_tile
+from ovrl.navmesh.baking.bake import HasTriangles, bake_tile
 from ovrl.navmesh.detour import Settings, Tile, read_tile, write_tile
 from ovrl.navmesh.geometry import as_points
 from ovrl.navmesh.goals import Lines, ManyGoals, lines_between_vertices
@@ -27,11 +27,6 @@ if TYPE_CHECKING:
     from ovrl.sim.backend import GoalSet
 
 NAVIGABLE_FLAT_METRES, NAVIGABLE_VERTICAL_METRES = 0.01, 0.5
-
-
-class HasTriangles(Protocol):
-    @property
-    def triangles(self) -> NDArray[np.float32]: ...
 
 
 class NavMesh:
@@ -57,8 +52,8 @@ class NavMesh:
     @classmethod
     def bake(cls, scene: HasTriangles | ArrayLike, height: float = 1.5, radius: float = 0.1) -> NavMesh:
         """Bake for a body, from a scene or from its triangles [T, 3, 3] in metres with +Y up."""
-        triangles, name = getattr(scene, "triangles", scene), getattr(scene, "path", None)
-        return cls(bake_tile(triangles, Settings(height=height, radius=radius), str(name or "The scene")))
+        name = str(getattr(scene, "path", None) or "The scene")
+        return cls(bake_tile(scene, Settings(height=height, radius=radius), name))
 
     def save(self, path: Path | str, version: int = 2) -> None:
         """Write a file that habitat-sim opens; before 0.2.2 it needs version 1."""

@@ -18,6 +18,7 @@ from ovrl.navmesh.geometry import (
     closest_on_edge,
     covers,
     edge,
+    fill,
     gap,
     inner,
     kernel,
@@ -94,8 +95,7 @@ def coincide(a: Point, b: Point) -> bool:
 def _search(polygons: Array, search: Search, start: Place, goal: Place) -> bool:
     """A*, in which a polygon stays at the midpoint of the edge that first led to it. True if it arrives."""
     nodes, states, frontier = search.nodes, search.states, search.frontier
-    for index in range(len(states)):
-        states[index] = UNSEEN
+    fill(states, np.uint8(UNSEEN))
     first = nodes[start.polygon]
     first.x, first.y, first.z = start.snapped
     first.parent, first.cost, first.total = NONE, ZERO, ZERO

@@ -5,10 +5,11 @@ below. That holds only if none is missed, so whatever is within a millimetre of 
 Shapes: N origins, P polygons, V vertices.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ovrl.navmesh.detour import MAX_CORNERS
 from ovrl.navmesh.geometry import (
     MILLIMETRE,
     ZERO,
@@ -17,6 +18,7 @@ from ovrl.navmesh.geometry import (
     Record,
     closest_on_edge,
     edge,
+    fill,
     flat_squared_gap,
     inner,
     kernel,
@@ -47,14 +49,8 @@ def new_view(polygon_count: int, vertex_count: int) -> View:
         np.empty(polygon_count, np.uint8),
         np.empty(vertex_count, np.uint8),
         np.empty(polygon_count, np.int64),
-        np.empty(MAX_PENDING + 6, BEAM),
+        np.empty(MAX_PENDING + MAX_CORNERS, BEAM),
     )
-
-
-@inner
-def fill(array: Array, value: Any) -> None:
-    for index in range(len(array)):
-        array[index] = value
 
 
 @inner

@@ -13,13 +13,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ovrl.errors import OvrlError
-from ovrl.navmesh.geometry import ONE, Array, as_points, between, inner, kernel, put, row, squared_gap
+from ovrl.navmesh.geometry import (
+    MILLIMETRE,
+    ONE,
+    Array,
+    as_points,
+    between,
+    flat_squared_gap,
+    inner,
+    kernel,
+    put,
+    row,
+    squared_gap,
+)
 from ovrl.sim.backend import STEP_METRES, TURN_DEGREES, Action, Pathfinder
 
 TURN_RADIANS = math.radians(TURN_DEGREES)
 STEP = np.float32(STEP_METRES)
 HALF_TURN_SINE, HALF_TURN_COSINE = (np.float32(ratio(np.float32(TURN_RADIANS / 2))) for ratio in (math.sin, math.cos))
 COLLISION_SLACK = 1e-5
+ROUNDING_METRES = 1e-5
 STOP, FORWARD, LEFT, RIGHT, UP, DOWN = (int(action) for action in Action)
 
 
@@ -39,8 +52,13 @@ def move(
     pitches_N: ArrayLike,
     actions_N: ArrayLike,
     sliding: bool,
+    sticky_walls: bool = False,
 ) -> Moved:
-    """The poses after one action each. As in habitat-sim, a turn is a step of no length, which may settle the agent."""
+    """The poses after one action each. As in habitat-sim, a turn is a step of no length, which may settle the agent.
+
+    With sliding off, habitat-sim v0.3.4 often holds an agent that has hit a wall there for good, whichever way it
+    faces. `sticky_walls` keeps that; otherwise the agent can walk away, as it could in the paper's 0.2.x.
+    """
     origins_N3, actions = as_points(positions_N3), np.array(actions_N, np.int64, ndmin=1)
     yaws, pitches = np.array(yaws_N, np.float64, ndmin=1), np.array(pitches_N, np.float64, ndmin=1)
     if not yaws.shape == pitches.shape == actions.shape == origins_N3.shape[:1]:
@@ -51,7 +69,28 @@ def move(
     if not known:
         raise OvrlError(f"Actions {sorted(set(actions.tolist()))} include an unknown one; use {STOP} to {DOWN}.")
     ends_N3 = pathfinder.step(origins_N3, targets_N3, sliding)
+    if not (sliding or sticky_walls) and (held_N := _held(origins_N3, ends_N3, actions)).any():
+        ends_N3 = _leave_walls(pathfinder, origins_N3, targets_N3, ends_N3, held_N)
     return Moved(ends_N3, yaws, pitches, _settle(origins_N3, targets_N3, ends_N3, actions))
+
+
+def _leave_walls(pathfinder: Pathfinder, origins_N3: Array, targets_N3: Array, ends_N3: Array, held_N: Array) -> Array:
+    """Step again from a millimetre ahead, where that is on the navmesh. Every call has all rows, in order."""
+    ahead_N3 = origins_N3 + (targets_N3 - origins_N3) * (MILLIMETRE / STEP)
+    reached_N3 = pathfinder.step(origins_N3, ahead_N3, True)
+    free_N = held_N & (np.abs(reached_N3 - ahead_N3)[:, ::2].max(1) < ROUNDING_METRES)
+    if not free_N.any():
+        return ends_N3
+    return np.where(free_N[:, None], pathfinder.step(reached_N3, targets_N3, False), ends_N3)
+
+
+@kernel
+def _held(origins_N3: Array, ends_N3: Array, actions_N: Array) -> Array:
+    held_N = np.empty(len(actions_N), np.bool_)
+    for agent, action in enumerate(actions_N):
+        moved = flat_squared_gap(row(origins_N3, agent), row(ends_N3, agent))
+        held_N[agent] = action == FORWARD and moved < MILLIMETRE * MILLIMETRE
+    return held_N
 
 
 @inner

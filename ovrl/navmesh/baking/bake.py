@@ -4,9 +4,10 @@ Shapes: T triangles, V vertices, P polygons.
 """
 
 import math
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ovrl.errors import OvrlError
 from ovrl.navmesh import detour
@@ -24,20 +25,28 @@ from ovrl.navmesh.surface import bounding_box, normals, polygon_areas
 from ovrl.navmesh.tree import build_tree, order_leaves
 
 MAX_WIDTH_METRES, MAX_HEIGHT_METRES = 300.0, 100.0
-MAX_SURFACE_SQUARE_METRES = 250_000.0
+MAX_SURFACE_SQUARE_METRES = 50_000.0
 """Of all triangles, seen from above. With the sizes above, it bounds the time and memory of a bake."""
 MAX_BODY_METRES = 5.0
 
 
-def bake_tile(triangles: ArrayLike, settings: Settings, name: str) -> Tile:
+class HasTriangles(Protocol):
+    @property
+    def triangles(self) -> NDArray[np.float32]: ...
+
+
+def bake_tile(scene: HasTriangles | ArrayLike, settings: Settings, name: str) -> Tile:
     """`name` stands for the scene in errors."""
-    triangles_T33 = np.array(triangles, np.float32, order="C")
+    triangles_T33 = np.array(getattr(scene, "triangles", scene), np.float32, order="C")
+    if getattr(scene, "up", None) == "z":
+        _round_as_habitat_turns(triangles_T33)
     bounds = _checked_bounds(triangles_T33, settings, name)
     size, height = np.float32(settings.cell_size), np.float32(settings.cell_height)
     extent = bounds[1] - bounds[0]
     width, depth = (extent[::2] / size + np.float32(0.5)).astype(np.int64).tolist()
-    grid = Grid(tuple(bounds[0]), extent[1], size, height, width, depth, math.floor(settings.climb / height))
-    height_cells, radius_cells = math.ceil(settings.height / height), math.ceil(settings.radius / size)
+    body = np.array([settings.height, settings.radius, settings.climb], np.float32) / (height, size, height)
+    height_cells, radius_cells, climb_cells = math.ceil(body[0]), math.ceil(body[1]), math.floor(body[2])
+    grid = Grid(tuple(bounds[0]), extent[1], size, height, width, depth, climb_cells)
 
     normals_T3 = normals(triangles_T33)
     if np.abs(normals_T3[:, 1]).sum() / 2 > MAX_SURFACE_SQUARE_METRES:
@@ -72,6 +81,12 @@ def bake_tile(triangles: ArrayLike, settings: Settings, name: str) -> Tile:
     return _assemble(mesh, details, grid, bounds, settings)
 
 
+def _round_as_habitat_turns(triangles_T33: Array) -> None:
+    """habitat-sim stands a Z-up scene upright with a float32 quaternion, which is a last bit off a quarter turn."""
+    y, z, error = triangles_T33[..., 1], triangles_T33[..., 2], np.float32(2**-23)
+    y[:], z[:] = (1 + error) * y + error * z, (1 + error) * z - error * y
+
+
 def _checked_bounds(triangles_T33: Array, settings: Settings, name: str) -> Array:
     for field in ("height", "radius"):
         if not 0.001 <= (value := getattr(settings, field)) <= MAX_BODY_METRES:
@@ -85,7 +100,7 @@ def _checked_bounds(triangles_T33: Array, settings: Settings, name: str) -> Arra
     if max(extent[::2]) > MAX_WIDTH_METRES or extent[1] > MAX_HEIGHT_METRES:
         raise OvrlError(
             f"{name} measures {_size(extent)}, past the limit of {MAX_WIDTH_METRES:g} m across and "
-            f"{MAX_HEIGHT_METRES:g} m high; if it is in millimetres or centimetres, export it in metres."
+            f"{MAX_HEIGHT_METRES:g} m high; export it in metres if it is in millimetres or centimetres, or crop it."
         )
     if np.abs(bounds).max() > detour.MAX_COORDINATE / 10:
         raise OvrlError(f"{name} lies {np.abs(bounds).max():,.0f} m from the origin, too far for float32; centre it.")

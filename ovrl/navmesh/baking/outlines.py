@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ovrl.navmesh.baking.borders import Border
-from ovrl.navmesh.baking.plane import Corner, blocked, edges, opens_towards, squared_length, turn
-from ovrl.navmesh.geometry import Array
+from ovrl.navmesh.baking.plane import Corner, blocked, edges, opens_towards
+from ovrl.navmesh.geometry import Array, flat_squared_gap, turn
 
 
 class Outline(NamedTuple):
@@ -93,7 +93,7 @@ def _join_first_hole(outline: list[Corner], holes: list[list[Corner]]) -> list[C
     for start in [*range(least, len(hole)), *range(least)]:
         corner = hole[start]
         facing = [index for index in range(len(outline)) if opens_towards(outline, index, corner)]
-        for index in sorted(facing, key=lambda index: squared_length(outline[index], corner)):
+        for index in sorted(facing, key=lambda index: flat_squared_gap(outline[index], corner)):
             if not any(blocked(ring, outline[index], corner) for ring in (outline, *holes)):
                 return outline[index:] + outline[: index + 1] + hole[start:] + hole[: start + 1]
     return outline

@@ -3,21 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from ovrl.navmesh.geometry import turn
+
 Corner = tuple[int, int, int]
 Item = TypeVar("Item")
 
 
 def edges(ring: Sequence[Item]) -> Iterator[tuple[Item, Item]]:
     return zip(ring, [*ring[1:], *ring[:1]], strict=True)
-
-
-def turn(a: Corner, b: Corner, c: Corner) -> int:
-    """Twice the triangle's area; positive if it is wound as outlines are."""
-    return (c[0] - a[0]) * (b[2] - a[2]) - (b[0] - a[0]) * (c[2] - a[2])
-
-
-def squared_length(a: Corner, b: Corner) -> int:
-    return (b[0] - a[0]) ** 2 + (b[2] - a[2]) ** 2
 
 
 def opens_towards(ring: Sequence[Corner], index: int, target: Corner, grazing: bool = False) -> bool:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ovrl.navmesh.baking.outlines import Outline
-from ovrl.navmesh.baking.plane import Corner, blocked, edges, opens_towards, squared_length, turn
+from ovrl.navmesh.baking.plane import Corner, blocked, edges, opens_towards
 from ovrl.navmesh.detour import MAX_CORNERS
+from ovrl.navmesh.geometry import flat_squared_gap, turn
 from ovrl.navmesh.surface import NONE
 
 WELD_CELLS = 2
@@ -52,7 +53,8 @@ def _clip_ears(corners: list[Corner]) -> list[Polygon]:
         before, after = (tip - 1) % len(ring), (tip + 1) % len(ring)
         if not opens_towards(ring, before, ring[after], grazing) or blocked(ring, ring[before], ring[after], grazing):
             return float("inf")
-        return squared_length(ring[before], ring[(after + grazing) % len(ring)])  # Recast looks one further if grazing
+        further = (after + grazing) % len(ring)  # as Recast measures it
+        return flat_squared_gap(ring[before], ring[further])
 
     lengths = [cut_length(tip) for tip in range(len(ring))]
     while len(ring) > 3:
@@ -73,7 +75,7 @@ def _clip_ears(corners: list[Corner]) -> list[Polygon]:
 def _join(polygons: list[Polygon], vertices: list[Corner]) -> list[Polygon]:
     """Join pairs while they stay convex: the longest shared edge first, and of equals the earliest pair."""
     owners = {edge: index for index, polygon in enumerate(polygons) for edge in edges(polygon)}
-    lengths = {(a, b): squared_length(vertices[a], vertices[b]) for a, b in owners if a < b and (b, a) in owners}
+    lengths = {(a, b): flat_squared_gap(vertices[a], vertices[b]) for a, b in owners if a < b and (b, a) in owners}
     while lengths:
         longest = max(lengths.values())
         (first, second), (a, b) = min(
