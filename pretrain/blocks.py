@@ -25,10 +25,15 @@ def take(tokens_BND: Tensor, places_BM: Tensor) -> Tensor:
     return tokens_BND.gather(1, places_BM[..., None].expand(-1, -1, tokens_BND.shape[2]))
 
 
+def norm_in_fp32(norm: nn.Module, tokens_BND: Tensor) -> Tensor:
+    """As autocast does on a GPU. Given bf16, the CPU's kernel sums the gain's gradient in bf16 and loses most of it."""
+    return norm(tokens_BND.float())
+
+
 def vit_block(block: Any, tokens_BND: Tensor, first_wanted: int = 0) -> Tensor:
     """The outputs from `first_wanted` on. Earlier tokens serve only as keys and values."""
     attention, width = block.attn, tokens_BND.shape[2]
-    normed_BND = block.norm1(tokens_BND)
+    normed_BND = norm_in_fp32(block.norm1, tokens_BND)
     if first_wanted:
         weight, bias = attention.qkv.weight, attention.qkv.bias
         queries = F.linear(normed_BND[:, first_wanted:], weight[:width], bias[:width])
@@ -37,7 +42,7 @@ def vit_block(block: Any, tokens_BND: Tensor, first_wanted: int = 0) -> Tensor:
     else:
         queries, keys, values = attention.qkv(normed_BND).chunk(3, 2)
     tokens_BND = tokens_BND + attention.proj(_attend(queries, keys, values, attention.num_heads))
-    return tokens_BND + block.mlp(block.norm2(tokens_BND))
+    return tokens_BND + block.mlp(norm_in_fp32(block.norm2, tokens_BND))
 
 
 def beit_block(

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import torch
 import torch.nn.functional as F
+from timm.layers import trunc_normal_
 from torch import Tensor, nn
 
 from ovrl.models.backbones import Backbone
@@ -85,7 +86,7 @@ class Data2vec(Method):
             if name.endswith(".bias"):
                 nn.init.zeros_(weight)
             elif weight.ndim > 1 and "rel_pos_bias" not in name:
-                nn.init.trunc_normal_(weight, std=0.02, a=-0.02, b=0.02)
+                trunc_normal_(weight, std=0.02, a=-0.02, b=0.02)
         backbone.net.fix_init_weight()
         self.teacher = copy.deepcopy(backbone).requires_grad_(False)
 

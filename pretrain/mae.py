@@ -21,7 +21,7 @@ from ovrl.models.names import VITS
 from ovrl.pictures import contact_sheet
 from ovrl.training.processes import World
 
-from .blocks import embed_patches, patchify, take, vit_block
+from .blocks import embed_patches, norm_in_fp32, patchify, take, vit_block
 from .config import PretrainConfig, Schedule
 from .crops import to_bytes
 from .draws import Draws
@@ -122,7 +122,7 @@ class Mae(Method):
         return torch.cat([cls_B1D, placed_BVD], 1).to(tokens_BVD.dtype), take(patches_BLP, masked_BM)
 
     def bridge(self, tokens_BVD: Tensor, order_BL: Tensor) -> Tensor:
-        seen_BVE = self.decoder.embed(self.backbone.net.norm(tokens_BVD))
+        seen_BVE = self.decoder.embed(norm_in_fp32(self.backbone.net.norm, tokens_BVD))
         masks_BME = self.decoder.mask_token.expand(len(order_BL), order_BL.shape[1] - self.visible, -1)
         positions_BLE = F.embedding(F.pad(order_BL + 1, (1, 0)), self.decoder.positions_1NE[0])
         return (torch.cat([seen_BVE, masks_BME], 1) + positions_BLE).to(seen_BVE.dtype)
@@ -134,7 +134,7 @@ class Mae(Method):
         return error * len(hidden_BMP)
 
     def _predict(self, decoded_BME: Tensor) -> Tensor:
-        return self.decoder.predict(self.decoder.norm(decoded_BME)).float()
+        return self.decoder.predict(norm_in_fp32(self.decoder.norm, decoded_BME)).float()
 
     def _patch_statistics(self, patches_BMP: Tensor) -> tuple[Tensor | float, Tensor | float]:
         if not self.config.mae.normalise_targets:

@@ -17,7 +17,7 @@ COPIES_OF_WEIGHTS = 5  # gradients, DDP's buckets, Adam's two moments, and bf16 
 
 def fit_micro_batch(method: Method, sample: Batch, share: int) -> int:
     """Call this before compiling, which keeps less. A size that divides the share saves compiling a second shape."""
-    per_image = _kept_bytes(method, sample, 2) - _kept_bytes(method, sample, 1)
+    per_image = _kept_bytes(method, sample, 3) - _kept_bytes(method, sample, 2)
     budget = CPU_ACTIVATION_BYTES
     if method.device.type == "cuda":
         torch.cuda.empty_cache()

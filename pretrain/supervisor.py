@@ -29,10 +29,9 @@ class Supervisor(lightning.Callback):
         *,
         fixed_frames: Batch,
         is_held_out: bool,
-        data_digest: str,
         optimiser_state: dict[str, Any] | None,
     ) -> None:
-        self._method, self._folder, self._data_digest = method, folder, data_digest
+        self._method, self._folder = method, folder
         self._fixed_frames, self._is_held_out, self._optimiser_state = fixed_frames, is_held_out, optimiser_state
         self._row_gap = min(math.ceil(method.schedule.steps / ROWS_IN_A_RUN), LONGEST_ROW_GAP)
         self._losses: list[float] = []
@@ -101,7 +100,7 @@ class Supervisor(lightning.Callback):
         method = self._method
         if method.world.is_main:
             state = {"model": method.state_dict(), "optimiser": method.trainer.optimizers[0].state_dict()}
-            save_checkpoint(self._folder, state | {"step": method.steps_done, "data": self._data_digest})
+            save_checkpoint(self._folder, state | {"step": method.steps_done})
 
     def on_train_end(self, *arguments: Any) -> None:
         self._open.close()

@@ -10,12 +10,10 @@ import psutil
 import torch
 
 from ovrl.errors import OvrlError
-from ovrl.files import read_json, write_json
 from ovrl.models.backbones import build_backbone
 from ovrl.models.description import EncoderDescription, Preprocessing
 from ovrl.models.encoder import ENCODER_FILE, load_backbone, save_encoder
 from ovrl.runs.folders import open_run, run_folder
-from ovrl.runs.metrics import read_metrics
 from ovrl.shards.index import Dataset
 from ovrl.training.checkpoints import load_checkpoint
 from ovrl.training.devices import should_compile
@@ -32,8 +30,6 @@ from .method import Method
 from .supervisor import Supervisor
 
 METHODS = {"mae": Mae, "data2vec": Data2vec, "dino": Dino}
-RESULTS_FILE = "results.json"
-RESULTS_FORMAT = 1
 MOST_WORKERS = 12
 
 
@@ -41,10 +37,8 @@ def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dat
     if schedule.batch_size < world.size:
         raise OvrlError(f"batch_size is {schedule.batch_size}, for {world.size} devices; give each an image at least.")
     folder = run_folder("pretrain", config, name)
-    with open_run("pretrain", config, name) if world.is_main else nullcontext() as run:
-        if world.sum(torch.tensor(int(run is not None and run.finished))):
-            _refuse_other_data(read_json(folder / RESULTS_FILE)["data"], dataset, config, folder)
-        else:
+    with open_run("pretrain", config, name, {"data": dataset.digest}) if world.is_main else nullcontext() as run:
+        if not world.sum(torch.tensor(int(run is not None and run.finished))):
             method, description = build_method(config, schedule, world, dataset.scenes)
             try:
                 fit(method, dataset, folder)
@@ -55,9 +49,6 @@ def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dat
                 ) from error
             if run is not None:
                 save_encoder(folder / ENCODER_FILE, method.encoder, description)
-                last_row = read_metrics(folder)[-1]
-                results = {key: value for key, value in last_row.items() if key.endswith(("loss", "spread", "rank"))}
-                write_json(folder / RESULTS_FILE, {"version": RESULTS_FORMAT, "data": dataset.digest, **results})
                 run.finish()
         if world.is_main:
             for label, file in (("reconstructions", PICTURE_FILE), ("encoder", ENCODER_FILE)):
@@ -85,7 +76,7 @@ def fit(method: Method, dataset: Dataset, folder: Path) -> None:
     """From the folder's checkpoint, if it has one, to the end of the schedule."""
     config, schedule, world = method.config, method.schedule, method.world
     is_compiled = should_compile(world.device, config.compile)
-    optimiser_state = _resume(method, dataset, folder)
+    optimiser_state = _resume(method, folder)
     if method.steps_done == schedule.steps:
         return
     share, fixed_frames = world.share(schedule.batch_size), _fixed_frames(method, dataset)
@@ -110,7 +101,6 @@ def fit(method: Method, dataset: Dataset, folder: Path) -> None:
         folder,
         fixed_frames=fixed_frames,
         is_held_out=len(dataset.held_out) > 0,
-        data_digest=dataset.digest,
         optimiser_state=optimiser_state,
     )
     del optimiser_state
@@ -120,21 +110,13 @@ def fit(method: Method, dataset: Dataset, folder: Path) -> None:
         trainer.fit(method, loader)
 
 
-def _resume(method: Method, dataset: Dataset, folder: Path) -> dict | None:
+def _resume(method: Method, folder: Path) -> dict | None:
     """Returns the optimiser's state, since Lightning builds the optimiser later."""
     if (checkpoint := load_checkpoint(folder)) is None:
         return None
-    _refuse_other_data(checkpoint["data"], dataset, method.config, folder)
     method.load_state_dict(checkpoint["model"])
     method.steps_done = checkpoint["step"]
     return checkpoint["optimiser"]
-
-
-def _refuse_other_data(digest: str, dataset: Dataset, config: PretrainConfig, folder: Path) -> None:
-    if digest != dataset.digest:
-        raise OvrlError(
-            f"{config.data} has changed since {folder} was trained on it; give another --out, or delete it."
-        )
 
 
 def _fixed_frames(method: Method, dataset: Dataset) -> Batch:

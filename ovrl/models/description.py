@@ -20,6 +20,8 @@ class Preprocessing:
     """The short side is resized to image_size / crop_fraction."""
     squash: bool = False
     """Resize both sides to that length, whatever the aspect ratio."""
+    floor_offset: bool = False
+    """Round an odd margin down, as `transformers` does, and not to even, as torchvision does."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def _resize_and_crop(images_NCHW: Tensor, size: int, steps: Preprocessing) -> Te
     sides, short = images_NCHW.shape[2:], int(size / steps.crop_fraction)
     height, width = (short if steps.squash else side * short // min(sides) for side in sides)
     resized_NCHW = F.interpolate(images_NCHW, (height, width), mode=steps.interpolation, antialias=True)
-    top, left = (height - size) // 2, (width - size) // 2
+    top, left = ((int if steps.floor_offset else round)((side - size) / 2) for side in (height, width))
     return resized_NCHW[..., top : top + size, left : left + size].clamp(0, 255)
 
 

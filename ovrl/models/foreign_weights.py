@@ -172,5 +172,6 @@ def from_transformers(folder: Path) -> Loaded:
         interpolation="bicubic" if processor.get("resample") == 3 else "bilinear",
         crop_fraction=size / (short_side or size),
         squash=short_side is None,
+        floor_offset=True,
     )
     return weights, EncoderDescription(BackboneSpec(model, size, norm_eps=config["layer_norm_eps"]), kind, steps)

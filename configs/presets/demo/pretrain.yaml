@@ -1,6 +1,6 @@
 model: vit_tiny
 image_size: 64
-steps: 1500
+steps: 1600
 recipe_batch_size: 64
 base_learning_rate: 8.0e-3
 held_out_frames: 256
