@@ -47,11 +47,11 @@ def find_split(kind: Kind, split: str, preset: Preset, episodes: Path | None, sc
     return made / kind / split
 
 
-def open_split(path: Path, kind: Kind, scenes: Path | None, validation: bool = False) -> "EpisodeSet":
-    """Load a split, and refuse it if it is for another task or its scenes are missing."""
+def open_split(path: Path, kind: Kind, scenes: Path | None, extra: bool = True) -> "EpisodeSet":
+    """Load a split, and refuse it if it is for another task or its scenes are missing. `extra` is ImageNav's fourth band."""
     from ovrl.tasks.episodes import load_episodes
 
-    episodes = load_episodes(path, scenes, extra=not validation)
+    episodes = load_episodes(path, scenes, extra=extra)
     if bool(episodes.categories) == (kind == "imagenav"):
         raise OvrlError(f"{path} does not hold {kind} episodes; give a split of that task.")
     if missing := [file for file in map(episodes.scene_path, episodes.scene_ids) if not file.is_file()]:

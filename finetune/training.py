@@ -139,7 +139,7 @@ class Training:
             raise OvrlError(
                 f"no validation split goes with {config.episodes}; give --val_episodes or --validation.every 0."
             )
-        return open_split(config.val_episodes, config.task, config.scenes, validation=True)
+        return open_split(config.val_episodes, config.task, config.scenes, extra=False)
 
     def _validate(self, episodes: EpisodeSet) -> dict[str, float]:
         """Score the policy, and keep it if it is the best so far."""

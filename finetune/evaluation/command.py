@@ -43,6 +43,7 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
         (run.parent if trained and run.is_file() else run).resolve().name if run else f"{config.task}-{config.agent}"
     )
     parts = [subject, own_data and f"on-{own_data.resolve().stem}", config.sim != "embedded" and config.sim]
+    parts += [config.difficulty, config.sticky_walls and "sticky-walls"]
     if config.sliding is not None:
         parts.append("sliding" if config.sliding else "no-sliding")
     return config, "-".join(filter(None, parts))  # type: ignore[arg-type]

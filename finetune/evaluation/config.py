@@ -23,10 +23,14 @@ class EvaluateConfig(StageConfig):
     """A split, or a folder made by `ovrl episodes`. By default the run's validation split."""
     scenes: Path | None = None
     """The scenes; episodes are generated for them unless --episodes is given."""
+    difficulty: Literal["easy", "medium", "hard", "extra"] | None = None
+    """Score only this ImageNav band. By default the first three, as in the paper."""
     limit: int | None = None
     """Score only this many episodes, spread evenly over the split."""
     sliding: bool | None = None
     """Whether the agent slides along walls. By default the task's rule: yes for ImageNav, no for ObjectNav."""
+    sticky_walls: bool = False
+    """Without sliding, let a wall hold the agent for good, as habitat-sim v0.3.4 does and the paper's version did not."""
     sample: bool | None = None
     """Sample actions rather than take the likeliest. By default yes after RL and no after cloning, as in the paper."""
     augment: bool = True

@@ -39,12 +39,12 @@ BASELINES = {"oracle": OracleAgent, "random": RandomAgent, "stop": StopAgent}
 def evaluate(world: World, config: EvaluateConfig, name: str) -> None:
     assert config.task is not None and config.episodes is not None
     folder, task = run_folder("evaluate", config, name), TASKS[config.task]
-    if config.sliding is not None:
-        task = replace(task, body=replace(task.body, sliding=config.sliding))
+    sliding = task.body.sliding if config.sliding is None else config.sliding
+    task = replace(task, body=replace(task.body, sliding=sliding, sticky_walls=config.sticky_walls))
     policy, provenance = load_policy(config.run) if config.run else (None, Provenance())
     if policy and policy.spec.task != config.task:
         raise OvrlError(f"{config.run} is an {policy.spec.task} policy, not {config.task}; leave out --task.")
-    episodes = open_split(config.episodes, config.task, config.scenes, validation=True)
+    episodes = open_split(config.episodes, config.task, config.scenes, extra=config.difficulty == "extra")
     weights = config.run / POLICY_FILE if config.run and config.run.is_dir() else config.run
     inputs = {"episodes": episodes.digest} | ({"policy": content_hash(weights)} if weights else {})
 
@@ -65,7 +65,8 @@ def evaluate(world: World, config: EvaluateConfig, name: str) -> None:
                 results = _results(own, rows, config, episodes, provenance, list(chosen))
                 results |= {
                     "simulator": {"name": backend.name, "version": backend.version},
-                    "sliding": task.body.sliding,
+                    "sliding": sliding,
+                    "sticky_walls": config.sticky_walls,
                     "left_out": episodes.dropped | ({"unreachable": unreachable} if unreachable else {}),
                     "videos": film_examples(folder, own, chosen, task, backend, config.videos),
                 }
@@ -88,7 +89,7 @@ def _playable(
 ) -> tuple[dict[Path, list[Episode]], int]:
     """The episodes to score, all checked before any is played, and the number left out as unreachable."""
     navigation, playable, unreachable = Navigation(task, backend, 1), defaultdict(list), 0
-    for scene, chosen in choose_episodes(episodes, config.limit).items():
+    for scene, chosen in choose_episodes(episodes, config.limit, config.difficulty).items():
         check_agreement(backend.pathfinder(scene, task.body), chosen, scene)
         for episode in chosen:
             try:
@@ -100,7 +101,7 @@ def _playable(
             else:
                 playable[scene].append(episode)
     if not playable:
-        raise OvrlError(f"{episodes.path} has no episode that can be played; give other --episodes.")
+        raise OvrlError(f"{episodes.path} has no episode that can be played; check --episodes and --difficulty.")
     return dict(playable), unreachable
 
 

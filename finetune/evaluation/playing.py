@@ -38,15 +38,15 @@ class PolicyAgent:
         return self._runner.act(slots.tolist(), navigation.views(slots, *self._view), navigation.poses(slots))
 
 
-def choose_episodes(episodes: EpisodeSet, limit: int | None = None) -> dict[Path, list[Episode]]:
+def choose_episodes(
+    episodes: EpisodeSet, limit: int | None, difficulty: str | None = None
+) -> dict[Path, list[Episode]]:
     """By scene: all of them, or `limit` spread evenly over the split."""
-    total = len(episodes)
-    count = min(limit or total, total)
-    wanted = {index * total // count for index in range(count)}
+    fitting = [episode for episode in episodes if difficulty in (None, episode.difficulty)]
+    count = min(limit or len(fitting), len(fitting))
     chosen: dict[Path, list[Episode]] = {}
-    for index, episode in enumerate(episodes):
-        if index in wanted:
-            chosen.setdefault(episodes.scene_path(episode.scene_id), []).append(episode)
+    for episode in (fitting[index * len(fitting) // count] for index in range(count)):
+        chosen.setdefault(episodes.scene_path(episode.scene_id), []).append(episode)
     return chosen
 
 

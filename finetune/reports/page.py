@@ -63,7 +63,13 @@ def write_report(path: Path, evaluations: Mapping[str, Path]) -> None:
 
 
 def _conditions(results: dict[str, Any]) -> tuple[Any, ...]:
-    return results["data_hash"], results["episodes"], results["sliding"], results["simulator"]["name"]
+    return (
+        results["data_hash"],
+        results["episodes"],
+        results["sliding"],
+        results["sticky_walls"],
+        results["simulator"]["name"],
+    )
 
 
 def _run(label: str, folder: Path, number: int) -> dict[str, Any]:

@@ -58,13 +58,10 @@ class Augmentation:
 
     def __call__(self, frames_NSSC: Tensor, jitter: Jitter, shifts_N2: Tensor) -> Tensor:
         """uint8 frames to float [N, C, S, S] in [0, 1]."""
-        device = frames_NSSC.device
+        images_NCSS = frames_NSSC.permute(0, 3, 1, 2).contiguous() / 255  # GroupNorm is slow on channels-last
         if self.jitter:
-            images_NCSS = frames_NSSC.permute(0, 3, 1, 2).contiguous() / 255
-            images_NCSS = jitter_colours(images_NCSS, jitter.factors_N4.to(device), jitter.order_N4)
-        else:
-            images_NCSS = frames_NSSC.permute(0, 3, 1, 2) / 255
-        return shift_images(images_NCSS, shifts_N2.to(device)) if self.shift else images_NCSS
+            images_NCSS = jitter_colours(images_NCSS, *jitter)
+        return shift_images(images_NCSS, shifts_N2.to(images_NCSS.device)) if self.shift else images_NCSS
 
 
 def shift_images(images_NCSS: Tensor, shifts_N2: Tensor) -> Tensor:

@@ -48,6 +48,8 @@ class Body:
     radius: float
     eye_height: float
     sliding: bool
+    sticky_walls: bool = False
+    """Without sliding, a wall may hold the agent for good once it is touched, as in habitat-sim v0.3.4."""
 
 
 IMAGENAV_BODY = Body(height=1.5, radius=0.1, eye_height=1.25, sliding=True)

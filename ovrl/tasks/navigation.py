@@ -83,7 +83,8 @@ class Navigation:
         trials = [self.trials[slot] for slot in slots.tolist()]
         before_N3 = self.positions[slots]
         scenes = cast(Pathfinder, _EachInItsScene([trial.pathfinder for trial in trials]))
-        moved = move(scenes, before_N3, self.yaws[slots], self.pitches[slots], actions_N, self.task.body.sliding)
+        pose, body = (before_N3, self.yaws[slots], self.pitches[slots]), self.task.body
+        moved = move(scenes, *pose, actions_N, body.sliding, body.sticky_walls)
         self.positions[slots], self.yaws[slots], self.pitches[slots], self.collided[slots] = moved
 
         walked_N = np.linalg.norm(moved.positions - before_N3, axis=1)

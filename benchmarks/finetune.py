@@ -1,0 +1,172 @@
+"""Steps a second of both trainers, simulator included, beside a plain version of the authors' loop.
+
+The plain version has the authors' settings: fp32 (TF32 on a GPU), float frames, full-size ObjectNav frames resized
+in the model, and the goal encoded at every step. It is given the same simulator, so the ratio is the trainer's alone.
+
+Usage: python benchmarks/finetune.py EPISODES [--model vit_small] [--environments N] [--rollout N]
+where EPISODES is the output of `ovrl episodes`.
+"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torchvision.transforms import v2
+
+from ovrl.sim.backend import Action, open_backend
+from ovrl.tasks.definitions import TASKS
+from ovrl.tasks.episodes import load_episodes
+from ovrl.tasks.navigation import Navigation
+from ovrl.tasks.rewards import GoalOffset, RewardConfig, reward
+from ovrl.training.devices import prepare_device, synchronise
+from ovrl.training.ppo import advantages, log_probabilities, ppo_loss
+from ovrl.training.processes import World
+from ovrl_finetune.assembly import starting_policy
+from ovrl_finetune.command import resolve
+from ovrl_finetune.config import FinetuneConfig
+from ovrl_finetune.splits import open_split
+from ovrl_finetune.training import Training
+
+DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+REPEATS = 2 if DEVICE.type == "cpu" else 4
+
+
+def rate(update: Callable[[], object], steps: int, repeats: int = REPEATS) -> float:
+    for _ in range(1 if DEVICE.type == "cpu" else 3):
+        update()
+    synchronise(DEVICE)
+    started = time.perf_counter()
+    for _ in range(repeats):
+        update()
+    synchronise(DEVICE)
+    return repeats * steps / (time.perf_counter() - started)
+
+
+def started(split: Path, task: str, size: int) -> Navigation:
+    """Environments dealt over the scenes in turn."""
+    episodes, navigation = load_episodes(split), Navigation(TASKS[task], open_backend(device=str(DEVICE)), size)
+    for slot in range(size):
+        scene_id = episodes.scene_ids[slot % len(episodes.scene_ids)]
+        navigation.begin(slot, navigation.prepare(episodes.in_scene(scene_id)[0], episodes.scene_path(scene_id)))
+    return navigation
+
+
+def task_step(navigation: Navigation, rng: np.random.Generator) -> tuple[torch.Tensor, np.ndarray]:
+    """Movement, distance, reward and a full frame."""
+    slots = navigation.slots
+    before = GoalOffset(navigation.distances.copy(), navigation.angles_to_goal(slots))
+    navigation.step(slots, rng.choice([Action.MOVE_FORWARD, Action.MOVE_FORWARD, Action.TURN_LEFT], len(slots)))
+    after = GoalOffset(navigation.distances, navigation.angles_to_goal(slots))
+    pose = navigation.task.eyes(navigation.positions), navigation.yaws, navigation.pitches
+    frames = navigation.backend.render(navigation.scenes(slots), *pose, navigation.task.camera).rgb
+    return frames, reward(RewardConfig(), before, after, navigation.stopped)
+
+
+def plain_update(config: FinetuneConfig, environments: int) -> Callable[[], None]:
+    navigation, rng = started(config.episodes, config.task, environments), np.random.default_rng(0)
+    policy = starting_policy(config, load_episodes(config.episodes).categories)[0].to(DEVICE)
+    optimiser, steps, agent = torch.optim.AdamW(policy.parameters(), 1e-6), config.batch.rollout, config.agent
+    resize = v2.Compose([v2.Resize(agent.image_size, antialias=False), v2.CenterCrop(agent.image_size)])
+    jitter, state = v2.ColorJitter(*[agent.jitter] * 4), policy.memory.initial_state(environments)
+
+    def augment(frames_NHWC: torch.Tensor) -> torch.Tensor:
+        padded = F.pad(jitter(resize(frames_NHWC.permute(0, 3, 1, 2) / 255)), [agent.shift] * 4, mode="replicate")
+        corners = rng.integers(2 * agent.shift + 1, size=(len(padded), 2))
+        size = agent.image_size
+        return torch.stack(
+            [image[:, y : y + size, x : x + size] for image, (y, x) in zip(padded, corners, strict=True)]
+        )
+
+    def predict(frames_TBHWC: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        shape, frames = frames_TBHWC.shape[:2], frames_TBHWC.flatten(0, 1)
+        previous = torch.ones(shape, dtype=torch.long, device=DEVICE)
+        goals = policy.encode_goals(augment(frames) if config.task == "imagenav" else previous.flatten())
+        poses = torch.zeros(*shape, 3, device=DEVICE)
+        return policy(augment(frames), goals, poses, previous, state[:, :, : shape[1]].contiguous())[:2]
+
+    def update() -> None:
+        frames, rewards, outputs = [], [], []
+        for _ in range(steps):
+            frame, paid = task_step(navigation, rng)
+            frames.append(frame.float())
+            rewards.append(torch.tensor(paid, dtype=torch.float32, device=DEVICE))
+            if config.method == "rl":
+                with torch.no_grad():
+                    outputs.append(predict(frames[-1][None]))
+        actions = torch.ones(steps, environments, dtype=torch.long, device=DEVICE)
+        if config.method == "rl":
+            logits, values = map(torch.cat, zip(*outputs, strict=True))
+            gains = advantages(torch.stack(rewards), values, actions == 0, values[-1], config.ppo)
+        frames_TEHWC = torch.stack(frames)
+        for _ in range(config.ppo.epochs if config.method == "rl" else 1):
+            for half in np.array_split(rng.permutation(environments), 2):
+                new_logits, new_values = predict(frames_TEHWC[:, half])
+                if config.method == "rl":
+                    loss = ppo_loss(
+                        new_logits, new_values, actions_TB=actions[:, half], old_values_TB=values[:, half],
+                        old_log_probs_TB=log_probabilities(logits, actions)[:, half], advantages_TB=gains[:, half],
+                        returns_TB=(gains + values)[:, half], ppo=config.ppo,
+                    )["loss"]  # fmt: skip
+                else:
+                    loss = F.cross_entropy(new_logits.flatten(0, 1), actions[:, half].flatten())
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(policy.parameters(), 0.2)
+                optimiser.step()
+                optimiser.zero_grad()
+
+    return update
+
+
+def main() -> None:
+    on_gpu = DEVICE.type == "cuda"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("episodes", type=Path)
+    parser.add_argument("--model", default="vit_base" if on_gpu else "vit_small")
+    parser.add_argument("--environments", type=int, default=64 if on_gpu else 4)
+    parser.add_argument("--rollout", type=int, default=64 if on_gpu else 16)
+    given = parser.parse_args()
+    prepare_device(DEVICE)
+
+    navigation, rng = (
+        started(given.episodes / "imagenav" / "train", "imagenav", 256 if on_gpu else 64),
+        np.random.default_rng(0),
+    )
+    whole = rate(lambda: task_step(navigation, rng), len(navigation.slots), 50)
+    print(f"{DEVICE}, {given.model}; whole ImageNav task step at 128 px: {whole:,.0f}/s")
+    print(f"{'task':10}{'environments':>14}{'plain':>9}{'ovrl':>9}{'ratio':>8}{'simulation':>12}")
+    for task, authors_environments in (("imagenav", 10), ("objectnav", 8)):
+        with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as stack:
+            with contextlib.redirect_stdout(io.StringIO()):
+                config, _ = resolve(
+                    f"--preset paper --task {task} --encoder scratch --model {given.model} --validation.every 0 --out {out} "
+                    f"--batch.environments {given.environments} --batch.rollout {given.rollout}".split()
+                    + ["--episodes", str(given.episodes)]
+                )
+                episodes = open_split(config.episodes, task, None)
+                training = Training(World(DEVICE), config, episodes, Path(out), stack)
+            logs: list[dict[str, float]] = []
+            steps = given.environments * given.rollout
+            ours = rate(lambda: logs.append(training.update()), steps)  # noqa: B023
+            share = (
+                logs[-1].get("seconds_simulate", logs[-1].get("seconds_render", 0))
+                * logs[-1]["steps_per_second"]
+                / steps
+            )
+        for environments in sorted({min(authors_environments, given.environments), given.environments}):
+            try:
+                plain = rate(plain_update(config, environments), environments * given.rollout)
+            except torch.OutOfMemoryError:
+                print(f"{task:10}{environments:14}  the plain version runs out of memory")
+                continue
+            print(f"{task:10}{environments:14}{plain:9.1f}{ours:9.1f}{ours / plain:8.1f}{share:12.0%}")
+
+
+if __name__ == "__main__":
+    main()
