@@ -21,7 +21,7 @@ VIEW_DISTANCE = 1.0
 """Horizontal metres from the object's surface."""
 MAX_HEIGHT, MAX_DEPTH = 2.0, 0.3
 """How far an object's centre may be above and below the floor from which it is viewed."""
-VIEW_CAMERA = Camera(width=17, height=13, hfov=OBJECTNAV_CAMERA.hfov)
+VIEW_CAMERA = Camera(width=15, height=11, hfov=OBJECTNAV_CAMERA.hfov)
 """Odd sizes put one ray straight at the object."""
 SURFACE_SAMPLES = 1000
 MIN_START_DISTANCE, MAX_START_DISTANCE = 1.0, 30.0

@@ -63,8 +63,8 @@ def rounded(metres: ArrayLike) -> NDArray[np.float64]:
     return np.round(np.asarray(metres, np.float64), 3) + 0.0  # adding zero turns -0.0 into 0.0
 
 
-def rotation(yaw: float) -> list[float]:
-    return [0.0, round(math.sin(yaw / 2), 5), 0.0, round(math.cos(yaw / 2), 5)]
+def rotation(yaw: float, digits: int = 5) -> list[float]:
+    return [0.0, round(math.sin(yaw / 2), digits), 0.0, round(math.cos(yaw / 2), digits)]
 
 
 def yaw_towards(offsets_N3: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -75,7 +75,7 @@ def start_record(position_3: NDArray[np.float64], distance: float, rng: np.rando
     """What every episode has, facing anywhere."""
     return {
         "start_position": position_3.tolist(),
-        "start_rotation": rotation(rng.uniform(0, math.tau)),
+        "start_rotation": rotation(rng.uniform(0, math.tau), digits=12),  # habitat-lab does not normalise it
         "info": {"geodesic_distance": float(rounded(distance))},
         "goals": [],
     }

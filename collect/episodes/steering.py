@@ -24,7 +24,7 @@ LOOK_AHEAD_STEPS = 4
 STRAIGHT_BONUS = 0.15
 """Metres forgiven for each metre of a straight run."""
 TURNS_H = np.minimum(np.arange(HEADINGS), HEADINGS - np.arange(HEADINGS))
-TURN_COSTS_H = np.where(TURNS_H > 0, 0.07 + 0.01 * TURNS_H, 0.0)
+TURN_COSTS_H = np.where(TURNS_H > 0, 0.13 + 0.01 * TURNS_H, 0.0)
 """In metres. Mostly for the first turn, or a walker would sooner go the wrong way than turn round."""
 
 

@@ -18,7 +18,7 @@ from .steering import Steering
 
 HALF_VIEW = math.tan(math.radians(OBJECTNAV_CAMERA.hfov / 2)) * OBJECTNAV_CAMERA.height / OBJECTNAV_CAMERA.width
 """The tangent of half the angle that is left of ObjectNav's frame once the agent has cropped it square."""
-CAMERA = Camera(width=24, height=24, hfov=math.degrees(2 * math.atan(HALF_VIEW)))
+CAMERA = Camera(width=20, height=20, hfov=math.degrees(2 * math.atan(HALF_VIEW)))
 SPOT_CELLS = 5
 SIGHT_METRES = 4.0
 """Small objects cannot be made out from further away, so a spot counts as seen only within this range."""
