@@ -85,7 +85,7 @@ class Method(lightning.LightningModule):
         ]
         decay = self.config.weight_decay
         if self.config.optimiser == "sgd":
-            return torch.optim.SGD(groups, momentum=0.9, weight_decay=decay, fused=True)
+            return torch.optim.SGD(groups, momentum=0.9, weight_decay=decay)  # fused, it cannot start a tensor late
         return torch.optim.AdamW(groups, betas=(0.9, self.config.adam_beta2), weight_decay=decay, fused=True)
 
     def learning_rate(self, step: int) -> float:

@@ -8,6 +8,8 @@ from typing import Any
 
 import lightning
 
+from ovrl.models.description import EncoderDescription
+from ovrl.models.encoder import save_encoder
 from ovrl.runs.metrics import MetricsLog
 from ovrl.runs.progress import Progress
 from ovrl.training.checkpoints import diverged, save_checkpoint
@@ -17,6 +19,7 @@ from .gauges import examine
 from .loader import Batch
 from .method import Method
 
+LATEST_ENCODER_FILE = "latest-encoder.safetensors"
 ROWS_IN_A_RUN, LONGEST_ROW_GAP = 50, 100
 ROWS_PER_EXAMINATION = 10
 
@@ -25,17 +28,19 @@ class Supervisor(lightning.Callback):
     def __init__(
         self,
         method: Method,
+        description: EncoderDescription,
         folder: Path,
         *,
         fixed_frames: Batch,
         is_held_out: bool,
         optimiser_state: dict[str, Any] | None,
     ) -> None:
-        self._method, self._folder = method, folder
+        self._method, self._description, self._folder = method, description, folder
         self._fixed_frames, self._is_held_out, self._optimiser_state = fixed_frames, is_held_out, optimiser_state
         self._row_gap = min(math.ceil(method.schedule.steps / ROWS_IN_A_RUN), LONGEST_ROW_GAP)
         self._losses: list[float] = []
         self._gauges: dict[str, float] = {}
+        self._progress: Progress | None = None
         self._open = ExitStack()
 
     def on_train_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
@@ -49,9 +54,6 @@ class Supervisor(lightning.Callback):
             self._log = self._open.enter_context(
                 closing(MetricsLog(self._folder, method.steps_done, method.config.wandb))
             )
-        batch = method.schedule.batch_size
-        total, done = method.schedule.steps * batch, method.steps_done * batch
-        self._progress = self._open.enter_context(Progress("pretrain", total, "images", done, quiet=not world.is_main))
         self._last_step_ended, self._waited = time.perf_counter(), 0.0
 
     def on_train_batch_start(self, *arguments: Any) -> None:
@@ -65,12 +67,20 @@ class Supervisor(lightning.Callback):
         is_last, note = step == method.schedule.steps, None
         if step % self._row_gap == 0 or step == 1 or is_last:
             note = self._write_row(step, is_last or step == 1 or step % (self._row_gap * ROWS_PER_EXAMINATION) == 0)
-        self._progress.advance(method.schedule.batch_size, note)
+        self._show_progress(step, note)
         if is_last:
             self._save()
         else:
             self._watch.checkpoint_if_due(self._save)
         self._last_step_ended = time.perf_counter()
+
+    def _show_progress(self, step: int, note: str | None) -> None:
+        """The clock starts after the first step, whose compiling would spoil the ETA."""
+        batch, steps = self._method.schedule.batch_size, self._method.schedule.steps
+        if self._progress is None:
+            progress = Progress("pretrain", steps * batch, "images", step * batch, quiet=not self._method.world.is_main)
+            self._progress = self._open.enter_context(progress)
+        self._progress.advance(step * batch - self._progress.done, note)
 
     def _write_row(self, step: int, should_examine: bool) -> str | None:
         """A row's loss is the mean, and its seconds the sums, since the row before."""
@@ -101,6 +111,8 @@ class Supervisor(lightning.Callback):
         if method.world.is_main:
             state = {"model": method.state_dict(), "optimiser": method.trainer.optimizers[0].state_dict()}
             save_checkpoint(self._folder, state | {"step": method.steps_done})
+            if method.steps_done < method.schedule.steps:  # under its own name, so as not to pass for a finished one
+                save_encoder(self._folder / LATEST_ENCODER_FILE, method.encoder, self._description)
 
     def on_train_end(self, *arguments: Any) -> None:
         self._open.close()

@@ -27,7 +27,7 @@ from .loader import Batch, Loader
 from .mae import Mae
 from .memory import fit_micro_batch
 from .method import Method
-from .supervisor import Supervisor
+from .supervisor import LATEST_ENCODER_FILE, Supervisor
 
 METHODS = {"mae": Mae, "data2vec": Data2vec, "dino": Dino}
 MOST_WORKERS = 12
@@ -41,7 +41,7 @@ def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dat
         if not world.sum(torch.tensor(int(run is not None and run.finished))):
             method, description = build_method(config, schedule, world, dataset.scenes)
             try:
-                fit(method, dataset, folder)
+                fit(method, description, dataset, folder)
             except torch.OutOfMemoryError as error:
                 raise OvrlError(
                     f"{world.device} ran out of memory with {method.micro_batch} images in a pass; "
@@ -49,6 +49,7 @@ def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dat
                 ) from error
             if run is not None:
                 save_encoder(folder / ENCODER_FILE, method.encoder, description)
+                (folder / LATEST_ENCODER_FILE).unlink(missing_ok=True)
                 run.finish()
         if world.is_main:
             for label, file in (("reconstructions", PICTURE_FILE), ("encoder", ENCODER_FILE)):
@@ -72,7 +73,7 @@ def build_method(
     return method.to(world.device), EncoderDescription(spec, config.method, preprocessing, scenes)
 
 
-def fit(method: Method, dataset: Dataset, folder: Path) -> None:
+def fit(method: Method, description: EncoderDescription, dataset: Dataset, folder: Path) -> None:
     """From the folder's checkpoint, if it has one, to the end of the schedule."""
     config, schedule, world = method.config, method.schedule, method.world
     is_compiled = should_compile(world.device, config.compile)
@@ -98,6 +99,7 @@ def fit(method: Method, dataset: Dataset, folder: Path) -> None:
     )
     supervisor = Supervisor(
         method,
+        description,
         folder,
         fixed_frames=fixed_frames,
         is_held_out=len(dataset.held_out) > 0,
@@ -126,7 +128,8 @@ def _fixed_frames(method: Method, dataset: Dataset) -> Batch:
     loader = Loader(
         images, method.inputs, seed=0, batch_size=count, share=range(count), steps=range(1), device=method.device
     )
-    return next(iter(loader))
+    (frames,) = loader
+    return frames
 
 
 def _default_workers(world: World) -> int:

@@ -15,6 +15,7 @@ from ovrl.models.colour import grey, jitter_colours
 from .crops import BOX_DRAWS, choose_boxes, crop_each, crop_together, to_bytes
 from .draws import Draws
 
+MOST_PIXELS_TOGETHER = 1 << 19  # of one image; a chunk of them is held as floats
 UNCHANGED = np.array([1.0, 1.0, 1.0, 0.0])
 
 
@@ -34,9 +35,10 @@ class View:
 
 
 def crop_views(images: Sequence[Tensor], views: Mapping[str, View], draws: Draws, together: bool) -> dict[str, Tensor]:
-    """uint8 [B, C, S, S] for each view. `together` suits a GPU, and is heeded if the images have one size."""
+    """uint8 [B, C, S, S] for each view. `together` suits a GPU, and holds for small images of one size."""
     sides_B2 = np.array([image.shape[1:] for image in images])
-    stacked_BCHW = torch.stack(list(images)).float() if together and (sides_B2 == sides_B2[0]).all() else None
+    together = together and (sides_B2 == sides_B2[0]).all() and sides_B2[0].prod() <= MOST_PIXELS_TOGETHER
+    stacked_BCHW = torch.stack(list(images)).float() if together else None
     crops = {}
     for name, view in views.items():
         boxes_B4 = choose_boxes(sides_B2, view.area, draws.uniform(f"{name} box", BOX_DRAWS))

@@ -121,7 +121,8 @@ def _work(
     device = torch.device("cuda", local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device("cpu")
     prepare_device(device)
     if size > 1:
-        dist.init_process_group("nccl" if kind == "cuda" else "gloo", address, rank=rank, world_size=size)
+        backend, bound = ("nccl", device) if kind == "cuda" else ("gloo", None)
+        dist.init_process_group(backend, address, rank=rank, world_size=size, device_id=bound)
     work(World(device, rank, size), *arguments)
     if size > 1:
         dist.destroy_process_group()

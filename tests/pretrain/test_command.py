@@ -85,10 +85,12 @@ def test_mae_learns_and_leaves_an_encoder(shards, tmp_path, capsys):
 @pytest.mark.parametrize("method", ["mae", "data2vec", "dino"])
 def test_a_run_stopped_mid_epoch_ends_as_one_left_alone(shards, tmp_path, monkeypatch, method):
     settings = [f"--method={method}", "--data2vec.attention_dropout=0.1", "--data2vec.drop_path=0.2"]
+    settings += ["--optimiser=sgd"] * (method == "dino")
     main(options(shards, "alone", *settings))
     stop_at(7, monkeypatch, options(shards, "stopped", *settings))
     assert load_checkpoint(tmp_path / "stopped")["step"] == 8
     assert not (tmp_path / "stopped/encoder.safetensors").exists()
+    assert ovrl.load_encoder("stopped/latest-encoder.safetensors").description.method == method
     main(options(shards, "stopped", *settings))
     assert_same_weights(tmp_path / "alone", tmp_path / "stopped")
     assert losses(tmp_path / "alone") == losses(tmp_path / "stopped")
