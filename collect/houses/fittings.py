@@ -117,7 +117,7 @@ def window(rng: Random, width: float, trim: Finish) -> Piece:
     for bar in range(panes + 1):
         piece.box(trim, centred(0.055, x[0] + width * bar / panes), (SILL, LINTEL), (0.0, 0.035))
     piece.box(trim, centred(width + 0.055), (LINTEL, LINTEL + 0.06), (0.0, 0.035))
-    piece.box(trim, centred(width + 0.14), (SILL - 0.02, SILL + 0.03), (0.0, 0.07))
+    piece.box(trim, centred(width + 0.14), (SILL - 0.02, SILL + 0.03), (0.0, 0.05))
     if rng.random() < 0.5:
         piece.box(trim, x, centred(0.035, rng.choice([1.55, 1.8])), (0.0, 0.03))
     return piece
@@ -128,7 +128,7 @@ def curtains(rng: Random, width: float) -> Piece:
     piece.box(palette.metal(rng), centred(width + 0.6), (2.3, 2.325), (0.0, 0.06))
     for side in (-1, 1):
         x, y = np.meshgrid(np.linspace(*centred(0.36, side * (width / 2 + 0.1)), 9), np.array([hem, 1.3, 2.3]))
-        folds = np.broadcast_to(np.resize([0.04, 0.07, 0.1, 0.07], 9), x.shape)
+        folds = np.broadcast_to(np.resize([0.055, 0.08, 0.105, 0.08], 9), x.shape)
         piece.sheet(cloth, np.stack([x, y, folds], -1), np.stack([x, y], -1) / cloth.repeat)
     return piece
 

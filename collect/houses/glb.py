@@ -2,6 +2,7 @@
 
 import json
 import struct
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class Primitive(NamedTuple):
 
 
 def encode_glb(primitives: list[Primitive], generator: str) -> bytes:
-    """Each primitive keeps only the vertices that its faces use."""
+    """Each primitive keeps only the vertices that its faces use, and equal pictures are stored once."""
     lists: dict[str, list[Any]] = {name: [] for name in ("bufferViews", "accessors", "materials", "textures", "images")}
     binary = bytearray()
 
@@ -46,12 +47,16 @@ def encode_glb(primitives: list[Primitive], generator: str) -> bytes:
             entry["normalized"] = True
         return append("accessors", entry)
 
+    @cache
+    def texture(jpeg: bytes) -> int:
+        source = append("images", {"bufferView": view(jpeg), "mimeType": "image/jpeg"})
+        return append("textures", {"source": source, "sampler": 0})
+
     entries = []
     for attributes, faces, jpeg in primitives:
         surface: dict[str, Any] = {"metallicFactor": 0.0}
         if jpeg:
-            source = append("images", {"bufferView": view(jpeg), "mimeType": "image/jpeg"})
-            surface["baseColorTexture"] = {"index": append("textures", {"source": source, "sampler": 0})}
+            surface["baseColorTexture"] = {"index": texture(jpeg)}
         material = {"pbrMetallicRoughness": surface, "extensions": {"KHR_materials_unlit": {}}}
         used, indices = np.unique(faces.ravel(), return_inverse=True)
         entries.append(

@@ -15,6 +15,8 @@ WALKWAY = 0.75
 """Every door and goal is joined by a way this wide. Recast leaves the ObjectNav body 0.3 m of it."""
 CLOSED_GAP = 0.42
 """Gaps up to this are shut to that body. Those between the two would be slits, and are avoided."""
+LARGEST_NOOK = 0.15
+"""Square metres of standing room that furniture may shut in."""
 ARM_REACH = 0.25
 GRID = 0.05
 OFF_WALL = 0.02
@@ -127,20 +129,29 @@ class Layout:
         return any(CLOSED_GAP < gap < WALKWAY for gap in gaps + [rect.gap(other) for other in self._obstacles])
 
     def _walkable(self, obstacles: list[Rect], goals: list[Rect]) -> bool:
-        """Whether one stretch of walkway covers nearly all the free floor and meets every door and goal."""
-        area = self.inside.grown(-WALKWAY / 2)
-
-        def cells(rect: Rect) -> tuple[slice, slice]:
-            x0, x1 = (max(0, round((x - area.x0) / GRID)) for x in (rect.x0, rect.x1))
-            z0, z1 = (max(0, round((z - area.z0) / GRID)) for z in (rect.z0, rect.z1))
-            return slice(x0, x1), slice(z0, z1)
-
-        free = np.ones((round(area.width / GRID), round(area.depth / GRID)), bool)
-        for rect in obstacles:
-            free[cells(rect.grown(WALKWAY / 2))] = False
-        if not free.any():
-            return False
-        labels, _ = ndimage.label(free)
-        main = labels == np.bincount(labels[free]).argmax()
+        """Whether one stretch of walkway meets every door and goal, and no corner is walled in."""
+        walkway = _FreeFloor(self.inside, obstacles, WALKWAY)
         stops = self._entrances + [goal.grown(WALKWAY / 2 + ARM_REACH) for goal in goals]
-        return main.sum() >= 0.95 * free.sum() and all(main[cells(stop)].any() for stop in stops)
+        return all(map(walkway.meets, stops)) and _FreeFloor(self.inside, obstacles, CLOSED_GAP).cut_off < LARGEST_NOOK
+
+
+class _FreeFloor:
+    """Where the middle of something `width` across can be, on a grid."""
+
+    def __init__(self, inside: Rect, obstacles: list[Rect], width: float) -> None:
+        self._area = inside.grown(-width / 2)
+        free = np.ones((round(self._area.width / GRID), round(self._area.depth / GRID)), bool)
+        for rect in obstacles:
+            free[self._cells(rect.grown(width / 2))] = False
+        labels, _ = ndimage.label(free)
+        self._largest = free & (labels == np.bincount(labels[free], minlength=1).argmax())
+        self.cut_off = int((free & ~self._largest).sum()) * GRID * GRID
+        """Square metres outside the largest stretch."""
+
+    def meets(self, rect: Rect) -> bool:
+        return bool(self._largest[self._cells(rect)].any())
+
+    def _cells(self, rect: Rect) -> tuple[slice, slice]:
+        x0, x1 = (max(0, round((x - self._area.x0) / GRID)) for x in (rect.x0, rect.x1))
+        z0, z1 = (max(0, round((z - self._area.z0) / GRID)) for z in (rect.z0, rect.z1))
+        return slice(x0, x1), slice(z0, z1)

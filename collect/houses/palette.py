@@ -15,6 +15,7 @@ NEUTRALS = _colours("f5f3ee f0e8d8 d9d6d0 a9abad 74777d 45474d 2c2d31 c9b598 947
 ACCENTS = _colours("34507c 5585b5 9cc0d8 2f7f86 a83c38 d9a93f e0a6a4 c97b4a")
 COLOURS = NEUTRALS + ACCENTS + FOLIAGE[:3] + AUTUMN_FOLIAGE[:5]
 WOODS = _colours("e2c396 cfa470 b5834f 96633c 74492f 54382a b9a894 a8603c")
+WALL_WHITES = _colours("f5f3ee f3e9d2 e4e6e6 e6dac4 dde6ec")
 WHITE: Colour = (0.97, 0.96, 0.94)
 
 GLOSS_WHITE = Finish("plain", WHITE)
@@ -96,7 +97,7 @@ def floorboards(rng: Random) -> Finish:
 
 def wall_finishes(rng: Random, room: str) -> list[Finish]:
     """One for each wall; often one of them stands out."""
-    plain = Finish("plaster", pastel(rng), 2.0)
+    plain = Finish("plaster", rng.choice([pastel(rng), pastel(rng), colour(rng, WALL_WHITES)]), 2.0)
     bold = mixed(colour(rng), WHITE, 0.3)
     feature = rng.choice(
         [

@@ -101,17 +101,16 @@ class Piece:
     def height(self) -> float:
         return self.bounds[1][1]
 
-    def box(self, finish: Finish, x: Span, y: Span, z: Span, lean: float = 0.0, climb: float = 0.0) -> None:
-        """`lean` moves the top backwards, and `climb` the front upwards, by so many metres."""
+    def box(self, finish: Finish, x: Span, y: Span, z: Span, climb: float = 0.0) -> None:
+        """`climb` raises the front by so many metres, as for a handrail."""
         low, high = np.array([x, y, z], float).T
         positions = np.where(_CORNERS, high, low)
         uvs = np.take_along_axis(positions, _TEXTURE_AXES, 1) / finish.repeat
-        positions[:, 2] -= lean * _CORNERS[:, 1]
         positions[:, 1] += climb * _CORNERS[:, 2]
         self.parts.append(Part(finish, positions, _NORMALS, uvs, _BOX_FACES, casts_shadow=not climb))
 
     def cushion(self, finish: Finish, x: Span, y: Span, z: Span, radius: float = 0.04, lean: float = 0.0) -> None:
-        """A bevelled box, which smooth shading makes look round."""
+        """A bevelled box, which smooth shading makes look round. `lean` moves its top backwards."""
         low, high = np.array([x, y, z], float).T
         bevel = np.minimum(radius, (high - low) * 0.45)
         positions = np.where(_CORNERS, high - bevel, low + bevel) + _NORMALS * bevel

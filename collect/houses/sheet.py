@@ -28,7 +28,7 @@ WANTED_SHARE = {"bed": 0.2, "sofa": 0.16}
 def house_sheet(root: Path, entries: list[Entry], sim: SimName = "embedded") -> Image.Image:
     """One row a house."""
     pictures, captions = [], []
-    with closing(open_backend(sim, revisits=False)) as backend:
+    with closing(open_backend(sim, cache=False)) as backend:
         for entry in entries:
             house, scene = design_house(entry.seed), root / entry.scene
             pictures += [overhead_view(backend, scene, house), *category_views(backend, scene, house)]

@@ -112,6 +112,10 @@ def _door_frame(opening: Span, trim: Finish, boards: Finish) -> Piece:
         piece.box(trim, x, (0.0, DOOR_HEIGHT - 0.012), z)
     piece.box(trim, (left - 0.07, right + 0.07), (DOOR_HEIGHT - 0.012, DOOR_HEIGHT + 0.07), z)
     piece.plate(Finish("wood", boards.colour), opening, 0.006, z)
+    # It is lit by one room only, so its far side borrows that light.
+    piece.parts = [
+        part._replace(normals_V3=part.normals_V3 * (0.6, 0.6, 0.0) + (0.0, 0.0, 0.9)) for part in piece.parts
+    ]
     return piece
 
 
@@ -126,6 +130,7 @@ def _flight(stairs: Stairs, trim: Finish, steps: Finish) -> Piece:
         )
         piece.box(steps, centred(STAIR_WIDTH + 0.02), (top - 0.04, top), (z[0] - 0.015, z[1]))
         piece.pole(trim, rail, (top, top + HANDRAIL), z[0] + TREAD / 2, 0.035 if index else 0.07)
+    piece.panel(Finish("door", trim.colour), centred(0.8), (0.0, 1.9), STAIR_RUN + 0.005)
     low = RISER / 2 + HANDRAIL
     piece.box(steps, centred(0.06, rail), (low - 0.03, low + 0.03), (0.0, STAIR_RUN), climb=STOREY - RISER)
     # The rim of the well hides the space between the ceiling and the floor above.

@@ -113,7 +113,7 @@ def bed(rng: Random) -> Piece:
 
 def toilet(rng: Random, china: Finish) -> Piece:
     piece, build = Piece("toilet"), rng.choice(["coupled", "coupled", "coupled", "high"])
-    seat = rng.choice([china, palette.GLOSS_WHITE, palette.wood(rng), palette.paint(rng)])
+    seat = rng.choice([palette.GLOSS_WHITE, palette.wood(rng), palette.paint(rng)])
     radius, stretch, foot = rng.uniform(0.19, 0.215), rng.uniform(1.15, 1.3), rng.uniform(0.11, 0.15)
     middle = 0.22 + radius * stretch
     piece.lathe(china, [(foot + 0.02, 0), (foot, 0.14), (radius - 0.03, 0.28), (radius, 0.41)], 0, middle, stretch, 12)
@@ -139,12 +139,13 @@ def toilet(rng: Random, china: Finish) -> Piece:
 def television(rng: Random, width: float, stand: bool = True) -> Piece:
     """A television or a monitor, switched on or off, with its base at y = 0."""
     piece, case = Piece("tv_monitor"), rng.choice([palette.BLACK, palette.joinery(rng), palette.paint(rng)])
-    low, bezel = 0.12 * stand, rng.uniform(0.02, 0.04)
+    low, bezel = 0.12 * stand, 0.01 + width * rng.uniform(0.025, 0.04)
     high = low + width * rng.uniform(0.56, 0.62)
     front = 0.14 if stand else 0.07
     piece.box(case, centred(width), (low, high), (front - 0.06, front))
     screen = palette.image(rng, "programme", 4, glows=True) if rng.random() < 0.75 else Finish("dark_screen")
-    piece.panel(screen, centred(width - 2 * bezel), (low + bezel * 1.4, high - bezel), front + 0.004)
+    piece.panel(palette.BLACK, centred(width - 0.02), (low + 0.01, high - 0.01), front + 0.004)
+    piece.panel(screen, centred(width - 2 * bezel), (low + bezel * 1.4, high - bezel), front + 0.008)
     if stand:
         for foot in rng.choice([[0.0], [0.0], [-width * 0.36, width * 0.36]]):
             piece.pole(case, foot, (0.0, low), 0.11, 0.05)
