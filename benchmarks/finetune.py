@@ -144,11 +144,11 @@ def main() -> None:
     for task, authors_environments in (("imagenav", 10), ("objectnav", 8)):
         with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as stack:
             with contextlib.redirect_stdout(io.StringIO()):
-                config, _ = resolve(
-                    f"--preset paper --task {task} --encoder scratch --model {given.model} --validation.every 0 --out {out} "
-                    f"--batch.environments {given.environments} --batch.rollout {given.rollout}".split()
-                    + ["--episodes", str(given.episodes)]
+                sizes = (
+                    f"--model {given.model} --batch.environments {given.environments} --batch.rollout {given.rollout}"
                 )
+                options = f"--preset paper --task {task} --encoder scratch --validation.every 0 {sizes}".split()
+                config, _ = resolve([*options, f"--episodes={given.episodes}", f"--out={out}"])
                 episodes = open_split(config.episodes, task, None)
                 training = Training(World(DEVICE), config, episodes, Path(out), stack)
             logs: list[dict[str, float]] = []

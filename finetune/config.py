@@ -49,8 +49,8 @@ class StagesConfig:
 class ValidationConfig:
     """Validation during training. The best checkpoint is kept: by success for ImageNav, by SPL for ObjectNav."""
 
-    every: int = 25_000_000
-    """Steps between validations. With 0 there are none, and the last weights are kept."""
+    every: int | None = 25_000_000
+    """Steps between validations; null is a twentieth of the run. With 0 there are none, and the last weights are kept."""
     episodes: int | None = None
     """Use only this many, spread evenly over the split."""
 
@@ -82,8 +82,8 @@ class FinetuneConfig(StageConfig):
     """RL: train only on episodes whose goal is at most this many metres away."""
     max_episode_steps: int | None = None
     """RL: end training episodes after this many steps, in place of the task's limit."""
-    steps: int = 500_000_000
-    """Environment steps in all."""
+    steps: int | None = 500_000_000
+    """Environment steps in all. null gives the paper's number per scene (RL) or per demonstration (bc)."""
     warm_start: float = 0.0
     """RL: for this share of the steps, first imitate the oracle on the agent's own rollouts. Not in the paper."""
     goal_shift_per_frame: bool = False

@@ -22,6 +22,8 @@ class Setup:
     learner: Learner
     episodes: EpisodeSet
     scene_ids: list[str]
+    steps: int
+    """Of the whole run."""
     timer: PhaseTimer
 
     @property

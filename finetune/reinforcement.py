@@ -52,7 +52,7 @@ class Reinforcement:
 
     def update(self, index: int, steps_done: int) -> tuple[int, dict[str, float]]:
         config, setup = self._config, self._setup
-        imitating = steps_done < (warm_steps := config.warm_start * config.steps)
+        imitating = steps_done < (warm_steps := config.warm_start * setup.steps)
         # The oracle hands over the controls during the first half of the warm start.
         oracle_share = max(1 - 2 * steps_done / warm_steps, 0) if imitating else None
         rollout = self.actor.collect(config.batch.rollout, self._rng, self._stragglers.should_stop, oracle_share)

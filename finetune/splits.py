@@ -48,7 +48,7 @@ def find_split(kind: Kind, split: str, preset: Preset, episodes: Path | None, sc
 
 
 def open_split(path: Path, kind: Kind, scenes: Path | None, extra: bool = True) -> "EpisodeSet":
-    """Load a split, and refuse it if it is for another task or its scenes are missing. `extra` is ImageNav's fourth band."""
+    """Load a split, unless it is for another task or its scenes are missing. `extra` keeps ImageNav's fourth band."""
     from ovrl.tasks.episodes import load_episodes
 
     episodes = load_episodes(path, scenes, extra=extra)

@@ -35,6 +35,7 @@ from .splits import dataset_versions, open_split
 
 SHOWN = {"loss": "loss", "frequency_loss": "by action frequencies", "episode_success": "success", "episode_spl": "SPL"}
 SMOOTHING = 0.8
+STEPS_PER_SCENE, STEPS_PER_DEMONSTRATION, MOST_SCALED_STEPS = 7_000_000, 5_000, 500_000_000
 
 
 @dataclass
@@ -71,6 +72,7 @@ class Training:
         self._world, self._config, self._folder, self._stack = world, config, folder, stack
         self._validation = self._open_validation()
         scene_ids = list(episodes.counts)[: config.max_scenes]
+        self._steps = config.steps or _scaled_steps(config, [episodes.counts[each] for each in scene_ids])
         policy, provenance = starting_policy(config, episodes.categories)
         self._provenance = replace(
             provenance,
@@ -80,7 +82,7 @@ class Training:
         _prepare(policy, world.device, config)
         learner = Learner(policy, parameter_groups(policy, config), world, config.batch, config.optimiser)
         backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
-        self.setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, PhaseTimer())
+        self.setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, self._steps, PhaseTimer())
 
         saved = load_checkpoint(folder) or {}
         self.counters = Counters(**saved.get("counters", {}))
@@ -98,23 +100,21 @@ class Training:
         log = MetricsLog(self._folder, counters.steps, config.wandb) if world.is_main else None
         if log:
             self._stack.callback(log.close)
-        progress = Progress(f"finetune {config.task}", config.steps, "steps", counters.steps, quiet=not world.is_main)
+        progress = Progress(f"finetune {config.task}", self._steps, "steps", counters.steps, quiet=not world.is_main)
         shown: dict[str, float] = {}
+        every = config.validation.every or math.ceil(self._steps / 20)
         with progress, Watch(world, config.checkpoint_minutes) as watch:
-            while counters.steps < config.steps:
+            while counters.steps < self._steps:
                 before = counters.steps
                 figures = self.update()
-                if self._validation and (
-                    counters.steps >= config.steps
-                    or counters.steps // config.validation.every > before // config.validation.every
-                ):
+                if self._validation and (counters.steps >= self._steps or counters.steps // every > before // every):
                     figures |= self._validate(self._validation)
                 if log:
                     log.log(counters.steps, figures)
                 for name in SHOWN.keys() & figures.keys():
                     shown[name] = SMOOTHING * shown.get(name, figures[name]) + (1 - SMOOTHING) * figures[name]
                 note = ", ".join(f"{label} {shown[name]:.3f}" for name, label in SHOWN.items() if name in shown)
-                progress.advance(min(counters.steps, config.steps) - before, note)
+                progress.advance(min(counters.steps, self._steps) - before, note)
                 watch.checkpoint_if_due(self._checkpoint)
         self._checkpoint()
         if not self._validation:
@@ -122,7 +122,7 @@ class Training:
 
     def update(self) -> dict[str, float]:
         setup, counters, started = self.setup, self.counters, time.perf_counter()
-        done = counters.steps / self._config.steps
+        done = counters.steps / self._steps
         setup.learner.set_rates(lambda group, base: learning_rate(self._config, group, base, counters.updates, done))
         steps, figures = self.method.update(counters.updates, counters.steps)
         if not math.isfinite(figures["loss"] + figures["grad_norm"]):
@@ -133,7 +133,7 @@ class Training:
 
     def _open_validation(self) -> EpisodeSet | None:
         config = self._config
-        if not config.validation.every:
+        if config.validation.every == 0:
             return None
         if config.val_episodes is None:
             raise OvrlError(
@@ -176,6 +176,13 @@ class Training:
         }
         if self._world.is_main:
             save_checkpoint(self._folder, state)
+
+
+def _scaled_steps(config: FinetuneConfig, episodes_per_scene: list[int]) -> int:
+    if config.method == "bc":
+        limit = config.cloning.demonstrations or max(episodes_per_scene)
+        return min(STEPS_PER_DEMONSTRATION * sum(min(count, limit) for count in episodes_per_scene), MOST_SCALED_STEPS)
+    return min(STEPS_PER_SCENE * len(episodes_per_scene), MOST_SCALED_STEPS)
 
 
 def _prepare(policy: Policy, device: torch.device, config: FinetuneConfig) -> None:

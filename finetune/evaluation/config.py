@@ -30,7 +30,7 @@ class EvaluateConfig(StageConfig):
     sliding: bool | None = None
     """Whether the agent slides along walls. By default the task's rule: yes for ImageNav, no for ObjectNav."""
     sticky_walls: bool = False
-    """Without sliding, let a wall hold the agent for good, as habitat-sim v0.3.4 does and the paper's version did not."""
+    """Without sliding, let a wall hold the agent for good, as habitat-sim v0.3.4 does and 0.2 did not."""
     sample: bool | None = None
     """Sample actions rather than take the likeliest. By default yes after RL and no after cloning, as in the paper."""
     augment: bool = True

@@ -70,7 +70,15 @@ class OracleAgent:
             steps = self._plans[slot]
             if not steps or np.abs(steps[0][1] - position_3).max() > 1e-4 or abs(wrap_angle(steps[0][2] - yaw)) > 1e-3:
                 trial = navigation.trials[slot]
-                walk = plan(trial.pathfinder, trial.goals, position_3, yaw, radius=radius, sliding=task.body.sliding)
+                walk = plan(
+                    trial.pathfinder,
+                    trial.goals,
+                    position_3,
+                    yaw,
+                    radius=radius,
+                    sliding=task.body.sliding,
+                    sticky_walls=task.body.sticky_walls,
+                )
                 before = [position_3.copy(), *walk.positions], [yaw, *walk.yaws]
                 steps = self._plans[slot] = deque(zip(walk.actions, *before, strict=False))
             if steps:

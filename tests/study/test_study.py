@@ -22,7 +22,12 @@ OFF = "agent.jitter=0 agent.shift=0"
 MAE = "pretrain:method=mae pretrain:model=vit_base"
 DIFFERENCES = {
     "table1": ["agent.average_pool=true reward.kind=zer", "reward.kind=zer", ""],
-    "table2": ["model=resnet50_half", "agent.readout=cls model=vit_small", "agent.readout=average model=vit_small", "model=vit_small"],
+    "table2": [
+        "model=resnet50_half",
+        "agent.readout=cls model=vit_small",
+        "agent.readout=average model=vit_small",
+        "model=vit_small",
+    ],
     "table3": [
         "encoder=scratch model=vit_small",
         "encoder=scratch model=vit_base",

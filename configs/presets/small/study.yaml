@@ -1,0 +1,1 @@
+stand_ins: {vit_base: vit_small}
