@@ -34,8 +34,10 @@ def generate(run: Run, config: EpisodesConfig, root: Path, scenes: list[SceneFil
     made = {name for name, key in keys.items() if output.is_made(name, key)}
     missing = [job for job in jobs if job.scene.name in keys and job.scene.name not in made]
 
-    run.finish(False)
-    output.keep_only(made)
+    if (stale := output.files_of_others(made)) or missing:
+        run.finish(False)
+        for path in [*map(output.index, PARTS), *stale]:
+            path.unlink(missing_ok=True)
     with Progress("episodes", len(keys), "scenes", done=len(made), quiet=not missing) as progress:
         for job, result in run_each(partial(_attempt, config=config), missing, config.workers):
             if isinstance(result, OvrlError):

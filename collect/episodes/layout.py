@@ -70,17 +70,11 @@ class Output:
         files = [self._content_path(part, name) for part in PARTS if str(part) in receipt["counts"]]
         return (receipt["version"], receipt["key"]) == (EPISODES_FORMAT, key) and all(map(Path.exists, files))
 
-    def keep_only(self, names: set[str]) -> None:
-        """Remove the indexes, and every other scene's files."""
-        for part in PARTS:
-            self.index(part).unlink(missing_ok=True)
-        for path in self.folder.glob(f"{RECEIPTS}/*.json"):
-            if path.stem not in names:
-                path.unlink()
-        for part in PARTS:
-            for path in (self.folder / str(part) / CONTENT_FOLDER).glob("*.json.gz"):
-                if path.name.removesuffix(".json.gz") not in names:
-                    path.unlink()
+    def files_of_others(self, names: set[str]) -> list[Path]:
+        """The receipts, then the episode files, of every scene but these."""
+        receipts = {*self.folder.glob(f"{RECEIPTS}/*.json")} - {*map(self._receipt_path, names)}
+        contents = {file for part in PARTS for file in self.folder.glob(f"{part}/{CONTENT_FOLDER}/*.json.gz")}
+        return [*receipts, *contents - {self._content_path(part, name) for part in PARTS for name in names}]
 
     def add(self, name: str, key: str, made: SceneEpisodes) -> None:
         for part, data in made.files.items():
