@@ -18,6 +18,9 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 inner = register_jitable(_nrt=False, error_model="numpy")
 """Compiled into kernels, and plain Python elsewhere. It allocates nothing, so it skips reference counting."""
 
+variable: Any = np.int64
+"""Wraps an integer constant, since numba compiles a function again for each literal that it is passed."""
+
 Point = tuple[Any, Any, Any]
 Record = Any
 Array = Any

@@ -110,7 +110,7 @@ def _spread(graph: Lines, reached_V: Array, sources_V: Array, remaining_V: Array
     for vertex in range(size):
         queued_V[vertex] = reached_V[vertex] + remaining_V[vertex] < limit
         ring[tail] = vertex
-        tail += np.int64(queued_V[vertex])
+        tail += int(queued_V[vertex] > 0)
     while head != tail:
         vertex = ring[head]
         head, queued_V[vertex] = head + 1 if head < size else 0, False

@@ -32,7 +32,7 @@ SCORE_LIMITS = (np.float32(1e-6), np.float32(0.1), INFINITY)
 
 
 @inner
-def _closest_on_edges(triangles: Array, polygon: Record, point: Point, outer_only: bool) -> Point:
+def _closest_on_edges(triangles: Array, polygon: Record, point: Point, outer_only: np.bool_) -> Point:
     best, least = (NAN, NAN, NAN), INFINITY
     for index in range(polygon.first_triangle, polygon.end_triangle):
         for side in (2, 0, 1):

@@ -26,6 +26,7 @@ from ovrl.navmesh.geometry import (
     row,
     squared_gap,
     turn,
+    variable,
 )
 from ovrl.navmesh.nearest import project
 from ovrl.navmesh.surface import NONE, Surface
@@ -142,7 +143,7 @@ def _add_corner(corners_K3: Array, count: int, point: Point) -> int:
 @inner
 def _pull_string(polygons: Array, search: Search, gates: int, start: Point, goal: Point) -> int:
     """The funnel algorithm. The corridor runs from the goal back, so gates count down; -1 is the goal itself."""
-    count = np.int64(1)
+    count = variable(1)
     put(search.corners, count - 1, start)
     apex = left = right = start
     gate = left_gate = right_gate = gates - 1
@@ -150,7 +151,7 @@ def _pull_string(polygons: Array, search: Search, gates: int, start: Point, goal
         new_left = new_right = goal
         if gate >= 0:
             node = search.nodes[search.corridor[gate]]
-            polygon, side = polygons[node.parent], np.int64(node.side)
+            polygon, side = polygons[node.parent], variable(node.side)
             new_left, new_right = edge(polygon, side)
             if gate == gates - 1 and closest_on_edge(polygon, side, start)[1] < MILLIMETRE * MILLIMETRE:
                 gate -= 1
@@ -186,7 +187,7 @@ def find_path(polygons: Array, search: Search, start: Place, goal: Place) -> tup
         return 2, ZERO
     if polygons[start.polygon].island != polygons[goal.polygon].island or not _search(polygons, search, start, goal):
         return 0, INFINITY
-    gates, current = np.int64(0), goal.polygon
+    gates, current = variable(0), goal.polygon
     while current != start.polygon:
         search.corridor[gates], current = current, search.nodes[current].parent
         gates += 1

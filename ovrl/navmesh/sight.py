@@ -54,7 +54,7 @@ def new_view(polygon_count: int, vertex_count: int) -> View:
 
 
 @inner
-def _aim(beam: Record, polygon: int, parent: int, first: Point, second: Point) -> None:
+def _aim(beam: Record, polygon: np.int32, parent: np.int32, first: Point, second: Point) -> None:
     beam.polygon, beam.parent = polygon, parent
     for axis in range(3):
         beam.rims[0, axis], beam.rims[1, axis] = first[axis], second[axis]

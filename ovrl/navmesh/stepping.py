@@ -27,6 +27,7 @@ from ovrl.navmesh.geometry import (
     kernel,
     put,
     row,
+    variable,
 )
 from ovrl.navmesh.nearest import height_at, project
 from ovrl.navmesh.surface import NONE, Surface
@@ -41,7 +42,7 @@ def _slide(polygons: Array, visits: Array, start: Point, target: Point) -> tuple
     """Spread from the first visit through edges near the step. Gives the visit where it ends, and the point."""
     middle, reach = between(start, target, HALF), gap(start, target) * HALF + MILLIMETRE
     last, end, least = NONE, start, INFINITY
-    head, tail = np.int64(0), 1
+    head, tail = variable(0), 1
     while head < tail:
         polygon = polygons[visits[head].polygon]
         if covers(polygon, target):

@@ -46,7 +46,8 @@ def build_polygons(outlines: list[Outline]) -> PolygonMesh:
 
 
 def _clip_ears(corners: list[Corner]) -> list[Polygon]:
-    ring, numbers, triangles = list(corners), list(range(len(corners))), []
+    ring, numbers = list(corners), list(range(len(corners)))
+    triangles: list[Polygon] = []
 
     def cut_length(tip: int, grazing: bool = False) -> float:
         """Of the diagonal that would cut this corner off; infinite if it leaves the outline."""

@@ -48,8 +48,10 @@ def insert_point(points_N3: Array, triangles: list[Triangle], holder: int) -> li
         if not doubtful:
             break
         a, b = doubtful.pop()
-        c, d = facing.get((a, b)), facing.get((b, a))
-        if c is None or d is None or (c, d) in facing or not _in_circle(flat[a], flat[b], flat[c], flat[d]):
+        if (a, b) not in facing or (b, a) not in facing:
+            continue
+        c, d = facing[a, b], facing[b, a]
+        if (c, d) in facing or not _in_circle(flat[a], flat[b], flat[c], flat[d]):
             continue
         del facing[a, b], facing[b, a]
         facing.update({(c, a): d, (a, d): c, (d, c): a, (d, b): c, (b, c): d, (c, d): b})

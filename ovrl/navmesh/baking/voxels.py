@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovrl.navmesh.geometry import ONE, ZERO, Array, Point, between, inner, kernel, put, row
+from ovrl.navmesh.geometry import ONE, ZERO, Array, Point, between, inner, kernel, put, row, variable
 from ovrl.navmesh.surface import NONE
 
 SPAN = np.dtype([("bottom", "i4"), ("top", "i4"), ("above", "i4"), ("walkable", "i4")])
@@ -127,11 +127,11 @@ def _extent(table: Array, piece: int, count: int, axis: int, origin: Any) -> tup
 def _rasterise(corners: Array, walkable_T: Array, grid: Grid, solid: _Solid, table: Array) -> bool:
     """False if the pool of spans ran out."""
     per_size, per_height, origin = ONE / grid.cell_size, ONE / grid.cell_height, grid.origin
-    x_axis, y_axis, z_axis = np.int64(0), np.int64(1), np.int64(2)  # not literals, each of which would be compiled
-    rest, strip, cell = np.int64(0), np.int64(PIECE_ROOM), np.int64(2 * PIECE_ROOM)
-    next_rest, next_strip = np.int64(3 * PIECE_ROOM), np.int64(4 * PIECE_ROOM)
+    x_axis, y_axis, z_axis = variable(0), variable(1), variable(2)
+    rest, strip, cell = variable(0), variable(PIECE_ROOM), variable(2 * PIECE_ROOM)
+    next_rest, next_strip = variable(3 * PIECE_ROOM), variable(4 * PIECE_ROOM)
     for triangle in range(len(walkable_T)):
-        rest_count = np.int64(3)
+        rest_count = variable(3)
         for index in range(3):
             put(table, rest + index, row(corners, 3 * triangle + index))
         low, high = _extent(table, rest, rest_count, z_axis, origin[2])
