@@ -18,7 +18,7 @@ from ovrl.sim.backend import IMAGENAV_BODY, IMAGENAV_CAMERA, OBJECTNAV_CAMERA, C
 from ovrl.sim.habitat.backend import HabitatBackend
 
 CASES = [(IMAGENAV_CAMERA, 1), (IMAGENAV_CAMERA, 16), (Camera(512, 512, 90.0), 16), (OBJECTNAV_CAMERA, 16)]
-ROUNDS, FRAMES_A_ROUND = 9, 32
+ROUNDS, FRAMES_A_ROUND = 9, 16
 
 
 def seconds(*contenders: Callable[[], object]) -> list[float]:

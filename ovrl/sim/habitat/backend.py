@@ -19,12 +19,12 @@ from numpy.typing import ArrayLike
 from ovrl.errors import OvrlError
 from ovrl.files import atomic_path, cache_folder
 from ovrl.navmesh.cache import shipped_navmesh
-from ovrl.render.arguments import check_lens, checked_device, checked_poses
+from ovrl.render.arguments import check_lens, checked_device, checked_poses, memory_bytes
 from ovrl.scenes.mesh import Up
 from ovrl.scenes.reading import scene_key
 from ovrl.sim.backend import Body, Camera, Frames, Pathfinder
 from ovrl.sim.habitat.placement import Placement
-from ovrl.sim.habitat.requests import Bake, Draw, Sensor, SharedFrames, Views
+from ovrl.sim.habitat.requests import BYTES_PER_PIXEL, Bake, Draw, Sensor, SharedFrames, Views
 from ovrl.sim.habitat.stages import Stage, write_stage
 from ovrl.sim.habitat.worker import INSTEAD, QUIET, Worker
 
@@ -74,6 +74,9 @@ class HabitatBackend:
         }
         wanted: dict[Sensor, bool] = {"rgb": True, "depth": depth, "semantic": semantic}
         sensors = tuple(sensor for sensor in wanted if wanted[sensor])
+        shared_bytes = len(sensors) * len(scenes) * camera.width * camera.height * BYTES_PER_PIXEL
+        if 2 * shared_bytes > memory_bytes(self._device):
+            raise OvrlError(f"These frames need {2 * shared_bytes / 1e9:,.0f} GB of memory; render fewer at a time.")
 
         with self._using_workers():
             self._start_workers(max(1, len(views)))
