@@ -103,7 +103,7 @@ class Layout:
         middle_x, middle_z = self.inside.centre
         for attempt in range(TRIES):
             drift = 0.07 * attempt
-            spot = [middle + self.rng.uniform(-drift, drift) for middle in (middle_x, middle_z)]
+            spot = middle_x + self.rng.uniform(-drift, drift), middle_z + self.rng.uniform(-drift, drift)
             if self.add(group, Pose(*spot, self.rng.choice([0, 90]), self.room.level).then(Pose(-x, -z))):
                 return True
         return False

@@ -103,8 +103,8 @@ class Piece:
 
     def box(self, finish: Finish, x: Span, y: Span, z: Span, climb: float = 0.0) -> None:
         """`climb` raises the front by so many metres, as for a handrail."""
-        low, high = np.array([x, y, z], float).T
-        positions = np.where(_CORNERS, high, low)
+        spans = np.array([x, y, z], float)
+        positions = np.where(_CORNERS, spans[:, 1], spans[:, 0])
         uvs = np.take_along_axis(positions, _TEXTURE_AXES, 1) / finish.repeat
         positions[:, 1] += climb * _CORNERS[:, 2]
         self.parts.append(Part(finish, positions, _NORMALS, uvs, _BOX_FACES, casts_shadow=not climb))
