@@ -5,6 +5,7 @@ OVRL = $(VENV)/bin/ovrl
 
 # Only variables given on the command line count: names such as DATA and MODEL are common in people's shells.
 # Values are quoted, so that paths may hold spaces, quotes and dollar signs.
+unexport PRESET SIM OUT ARGS SCENES DATA MODEL METHOD INIT TASK ENCODER RUN EPISODES
 given = $(if $(filter command line,$(origin $(1))),$(value $(1)))
 option = $(if $(call given,$(2)),--$(1) '$(subst ','\'',$(call given,$(2)))')
 PRESET_AND_SIM = $(call option,preset,PRESET) $(call option,sim,SIM)

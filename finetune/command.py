@@ -55,7 +55,7 @@ def _source(given: FinetuneConfig) -> Path | str:
         return stage_input("finetune", given.run, given.preset, "RUN", task="objectnav", method="bc")
     if given.encoder is not None and (given.encoder == SCRATCH or is_download(given.encoder)):
         return given.encoder
-    return stage_input("pretrain", Path(given.encoder) if given.encoder else None, given.preset, "ENCODER")
+    return stage_input("pretrain", Path(given.encoder).expanduser() if given.encoder else None, given.preset, "ENCODER")
 
 
 def _short_name(source: Path | str) -> str:

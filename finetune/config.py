@@ -50,7 +50,7 @@ class ValidationConfig:
     """Validation during training. The best checkpoint is kept: by success for ImageNav, by SPL for ObjectNav."""
 
     every: int | None = 25_000_000
-    """Steps between validations; null is a twentieth of the run. With 0 there are none, and the last weights are kept."""
+    """Steps between validations; null is a twentieth of the run. With 0 the last weights are kept unvalidated."""
     episodes: int | None = None
     """Use only this many, spread evenly over the split."""
 

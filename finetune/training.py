@@ -74,14 +74,15 @@ class Training:
         scene_ids = list(episodes.counts)[: config.max_scenes]
         self._steps = config.steps or _scaled_steps(config, [episodes.counts[each] for each in scene_ids])
         policy, provenance = starting_policy(config, episodes.categories)
+        backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
         self._provenance = replace(
             provenance,
             scenes=sorted({*provenance.scenes, *(scene_name(episodes.scene_path(each)) for each in scene_ids)}),
             dataset_versions=dataset_versions(episodes),
+            simulator=f"{backend.name} {backend.version}",
         )
         _prepare(policy, world.device, config)
         learner = Learner(policy, parameter_groups(policy, config), world, config.batch, config.optimiser)
-        backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
         self.setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, self._steps, PhaseTimer())
 
         saved = load_checkpoint(folder) or {}

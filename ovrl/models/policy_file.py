@@ -25,6 +25,8 @@ class Provenance:
     scenes: list[str] = field(default_factory=list)
     encoder_scenes: list[str] = field(default_factory=list)
     dataset_versions: dict[str, str] = field(default_factory=dict)
+    simulator: str = ""
+    """Its name and version."""
     chosen_on: list[str] = field(default_factory=list)
     """The scenes whose scores chose this checkpoint over the others."""
     steps: int = 0

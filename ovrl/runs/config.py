@@ -73,6 +73,7 @@ def parse(
     except jsonargparse.ArgumentError as error:
         cause = re.sub(r"\s+", " ", str(error)).rstrip(". ")
         raise OvrlError(f"{cause}; see `ovrl {command} --help`.") from error
+    values = {name: value.expanduser() if isinstance(value, Path) else value for name, value in values.items()}
     values.pop("config", None)
     if preset is not None:
         values["preset"] = preset
