@@ -6,8 +6,10 @@ metadata addresses where it is. A local instance started here does none of that.
 
 import logging
 import os
+import re
 import secrets
 import site
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,6 +40,8 @@ def ray_session() -> Iterator[str]:
     if address is None:
         os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token")
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # a process can only ever use one
+    elif address.startswith(("127.0.0.1:", "localhost:")):
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # or Ray swaps in the outward address
     import ray
 
     try:
@@ -50,11 +54,13 @@ def _join(address: str) -> str:
     import ray
 
     try:
+        if host_and_port := re.fullmatch(r"([\w.-]+):(\d+)", address):  # Ray would keep trying for over ten minutes
+            socket.create_connection((host_and_port[1], int(host_and_port[2])), timeout=10).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, OverflowError, ValueError) as error:
         raise OvrlError(
             f"cannot join the Ray cluster at RAY_ADDRESS={address} ({error}); "
-            "check the address and the token, or unset RAY_ADDRESS to work on this machine alone."
+            "check the address and RAY_AUTH_TOKEN, or unset RAY_ADDRESS to work on this machine alone."
         ) from error
     return address
 
