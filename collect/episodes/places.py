@@ -60,7 +60,7 @@ def _is_enclosed(backend: Backend, scene: Path, points_N3: NDArray[np.float32], 
 
 def rounded(metres: ArrayLike) -> NDArray[np.float64]:
     """To the millimetre, so that the last bits of a machine's arithmetic do not reach the files."""
-    return np.round(np.asarray(metres, np.float64), 3) + 0.0  # adding zero turns -0.0 into 0.0
+    return np.asarray(np.round(np.asarray(metres, np.float64), 3) + 0.0, np.float64)  # + 0.0 turns -0.0 into 0.0
 
 
 def rotation(yaw: float, digits: int = 5) -> list[float]:

@@ -52,8 +52,8 @@ def loose_files(folder: Path) -> list[Path]:
     """The files of a split that has no index, as ImageNav's are published."""
     if (folder / CONTENT_FOLDER).is_dir():
         raise OvrlError(f"{folder} has content/ but no {folder.name}.json.gz; fetch or generate the split again.")
-    splits = [each for pattern in ("*/", "*/*/") for each in sorted(folder.glob(pattern)) if files_in(each)]
-    if splits := [str(each) for each in splits if each.name != CONTENT_FOLDER][:6]:
+    below = [each for pattern in ("*/", "*/*/") for each in sorted(folder.glob(pattern)) if files_in(each)]
+    if splits := [str(each) for each in below if each.name != CONTENT_FOLDER][:6]:
         raise OvrlError(f"{folder} holds several folders of episodes; give one split: {', '.join(splits)}.")
     if not (files := files_in(folder)):
         raise OvrlError(f"{folder} holds no episode files (.json.gz); give a split's folder, or run `ovrl episodes`.")
