@@ -77,7 +77,7 @@ def _start_local() -> str:
     real_home = str(Path.home())
     os.environ.update(HOME=str(private_home), PYTHONUSERBASE=site.getuserbase())  # `pip install --user` still works
     try:
-        context = ray.init(
+        ray.init(
             address="local",
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
@@ -90,4 +90,4 @@ def _start_local() -> str:
         )
     finally:
         os.environ["HOME"] = real_home
-    return context.address_info["gcs_address"]
+    return ray.get_runtime_context().gcs_address

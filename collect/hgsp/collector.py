@@ -50,25 +50,26 @@ class Collector:
             if job.path not in self._fingerprints:
                 self._fingerprints = {job.path: fingerprint(job.path, self._config.up)}
         except (OSError, OvrlError) as error:
-            return Failure(str(error))
+            return Failure(str(error), unloadable=True)
         try:
             self._backend.prefetch([job.path, upcoming] if upcoming else [job.path])
             return self._write(job)
         except OvrlError as error:
-            return Failure(str(error))
+            return Failure(str(error), unloadable=True)
 
     def close(self) -> None:
         self._threads.shutdown()
         self._backend.close()
 
-    def _write(self, job: Job) -> Receipt:
+    def _write(self, job: Job) -> Outcome:
         from .jpegs import render_jpegs  # these load torch and numba, which the driver does without
-        from .walks import PAPER_RULE, walks
+        from .walks import PAPER_RULE, RULES, walks
 
         config = self._config
         rng = np.random.default_rng([config.seed, name_hash(job.scene), job.part])
         labels: list[dict] = []
-        for number, (walk, rule) in enumerate(walks(self._backend.pathfinder(job.path, IMAGENAV_BODY), rng)):
+        pathfinder = self._backend.pathfinder(job.path, IMAGENAV_BODY)
+        for number, (walk, rule) in enumerate(walks(pathfinder, rng)):
             trajectory = job.part * LARGEST_SHARD + number
             steps = enumerate(zip(walk.positions.tolist(), walk.yaws.tolist(), walk.actions.tolist(), strict=True))
             labels += [
@@ -78,6 +79,11 @@ class Collector:
             shortened_to = None if rule is PAPER_RULE else min(rule.distances)
             if len(labels) >= job.frames:
                 break
+        else:
+            return Failure(
+                f"it has no room for a walk of {min(RULES[-1].distances):g} m ({pathfinder.area:.1f} m2 are "
+                "navigable); check that it is in metres, and try --up."
+            )
         del labels[job.frames :]  # the last walk is cut short, so that the total is exact
 
         eyes_N3 = np.array([label["position"] for label in labels]) + np.array([0, IMAGENAV_BODY.eye_height, 0])

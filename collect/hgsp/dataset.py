@@ -36,6 +36,7 @@ def make_dataset(run: Run, config: CollectConfig, selection: Selection) -> Manif
     receipts = Receipts(run.folder, config.up)
     done: dict[Job, Receipt] = {}
     failed: dict[str, str] = {}
+    blank: dict[str, str] = {}
     with ExitStack() as stack:
         stack.callback(receipts.remove_partial_files)
         workers: OwnProcess | RayWorkers | None = None
@@ -49,18 +50,23 @@ def make_dataset(run: Run, config: CollectConfig, selection: Selection) -> Manif
                 workers = workers or stack.enter_context(start_workers(setup, len(to_do)))
                 for job, outcome in _run_with_progress(workers, to_do, plan, run.folder):
                     if isinstance(outcome, Failure):
+                        if outcome.unloadable and any(other.scene == job.scene for other in done):
+                            # The machine is at fault, and failing scene after scene would delete sound shards.
+                            raise OvrlError(f"{job.scene} was rendered before, but now fails: {outcome.reason}")
                         failed[job.scene] = outcome.reason
                     else:
                         receipts.keep(outcome)
                         done[job] = outcome
-            failed |= _mostly_blank([done[job] for job in plan.jobs if job.scene not in failed])
+            blank |= _mostly_blank([done[job] for job in plan.jobs if job.scene not in failed])
+            failed |= blank
 
-    receipts.keep_only({job.name for job in plan.jobs})
     if not plan.jobs:
-        (run.folder / METRICS_FILE).unlink(missing_ok=True)  # so that the folder, being empty, is withdrawn
+        receipts.remove(job.name for job in done if job.scene in blank)
+        (run.folder / METRICS_FILE).unlink(missing_ok=True)  # so that a folder with no shards is withdrawn
         scene = selection.training[0].name
         others = f"none of the {scenes} training scenes can be used; the first is " if scenes > 1 else "cannot use "
         raise OvrlError(f"{others}{scene}: {failed[scene]}")
+    receipts.remove(receipts.shard_names() - {job.name for job in plan.jobs})
     manifest = describe(config, selection, plan, done, failed)
     save_picture(run.folder / SHEET_NAME, dataset_sheet(run.folder, manifest))
     manifest.save(run.folder)

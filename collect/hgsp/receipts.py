@@ -1,6 +1,6 @@
 """What a job gave, and the record of it that lets a stopped run resume."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,6 +30,7 @@ class Receipt:
 @dataclass(frozen=True)
 class Failure:
     reason: str
+    unloadable: bool = False
 
 
 Outcome = Receipt | Failure
@@ -65,13 +66,15 @@ class Receipts:
                 del receipts[job]
         return receipts
 
-    def keep_only(self, names: Collection[str]) -> None:
-        """Remove every other shard of ours, with its receipt."""
-        for folder in (self._folder, self._folder / HELD_OUT_FOLDER):
-            for path in folder.glob(SHARD_PATTERN):
-                if (name := path.relative_to(self._folder).as_posix()) not in names:
-                    self._path(name).unlink(missing_ok=True)
-                    path.unlink()
+    def shard_names(self) -> set[str]:
+        """Ours on disk, whichever run made them."""
+        paths = [*self._folder.glob(SHARD_PATTERN), *self._folder.glob(f"{HELD_OUT_FOLDER}/{SHARD_PATTERN}")]
+        return {path.relative_to(self._folder).as_posix() for path in paths}
+
+    def remove(self, shard_names: Iterable[str]) -> None:
+        for name in shard_names:
+            self._path(name).unlink(missing_ok=True)
+            (self._folder / name).unlink()
 
     def remove_partial_files(self) -> None:
         """Those of workers that were killed."""
@@ -90,8 +93,8 @@ class Receipts:
             return None  # the shard can always be made again
         return receipt if (version, shard.name, shard.scenes) == (VERSION, job.name, {job.scene: job.frames}) else None
 
-    def _fingerprint(self, scene: Path) -> str | None:
+    def _fingerprint(self, scene: Path) -> str:
         try:
             return fingerprint(scene, self._up)
-        except (OSError, OvrlError):
-            return None  # the worker will report it
+        except (OSError, OvrlError) as error:
+            raise OvrlError(f"{self._folder} has shards of a scene that can no longer be read: {error}") from error

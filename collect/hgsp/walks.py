@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ovrl.errors import OvrlError
 from ovrl.sim.backend import IMAGENAV_BODY, Pathfinder
 from ovrl.sim.oracle import Walk, plan
 
@@ -34,7 +33,7 @@ RULES = (PAPER_RULE, Rule((3.0,), min_steps=12), Rule((2.0,), min_steps=8), Rule
 
 
 def walks(pathfinder: Pathfinder, rng: np.random.Generator) -> Iterator[tuple[Walk, Rule]]:
-    """Endless walks, each with the rule that gave it. Raises OvrlError once even the easiest rule finds none."""
+    """Walks, each with the rule that gave it. They end only when even the easiest rule finds none."""
     for rule in RULES:
         failures = 0
         while failures < TRIES_PER_RULE:
@@ -44,10 +43,6 @@ def walks(pathfinder: Pathfinder, rng: np.random.Generator) -> Iterator[tuple[Wa
             else:
                 failures = 0
                 yield walk, rule
-    raise OvrlError(
-        f"it has no room for a walk of {min(RULES[-1].distances):g} m ({pathfinder.area:.1f} m2 are navigable); "
-        "check that it is in metres, and try --up."
-    )
 
 
 def _try_walk(pathfinder: Pathfinder, rule: Rule, rng: np.random.Generator) -> Walk | None:

@@ -118,7 +118,7 @@ class RayWorkers:
                 yield job, outcome
 
     def _start_worker(self, failed_starts: int = 0) -> None:
-        actor = self._actor_type.remote()
+        actor: Any = self._actor_type.remote()
         self._calls[actor.open.remote(self._setup, self._layout.threads)] = _Worker(actor, failed_starts)
 
     def _outcome(self, call: Any, worker: _Worker) -> Outcome | None:

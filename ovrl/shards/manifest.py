@@ -90,8 +90,9 @@ class Manifest:
         try:
             check_version(path, content["version"], VERSION)
             fields = {name: value for name, value in content.items() if name not in ("version", *_DERIVED)}
-            shards = {kind: [Shard(**shard) for shard in content[kind]] for kind in ("shards", "held_out")}
-            return cls(**fields | shards)
+            for kind in ("shards", "held_out"):
+                fields[kind] = [Shard(**shard) for shard in content[kind]]
+            return cls(**fields)
         except (KeyError, TypeError, ValueError) as error:
             raise OvrlError(f"{path} is not an ovrl manifest ({error!r}); run `ovrl collect` again.") from error
 

@@ -67,6 +67,32 @@ def test_a_changed_scene_is_rendered_again_and_other_scenes_are_refused(collect,
     assert collect.contents(tmp_path / "out") == before
 
 
+def test_sound_shards_are_kept_when_the_machine_cannot_render(collect, scenes, undisturbed, tmp_path, monkeypatch):
+    def broken(*_):
+        raise OvrlError("no C compiler")
+
+    out = shutil.copytree(undisturbed, tmp_path / "out")
+    for path in [*out.glob("00000-*.tar"), *out.glob("held-out/*.tar")]:
+        path.unlink()
+    before = collect.times(out)
+    monkeypatch.setattr("ovrl.sim.embedded.EmbeddedBackend.render", broken)
+    with pytest.raises(OvrlError, match="second was rendered before, but now fails: no C compiler"):
+        collect(scenes, out)
+    assert collect.times(out) == before
+
+
+def test_sound_shards_are_kept_when_their_scene_is_out_of_reach(collect, add_house, tmp_path):
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "scans/linked.glb").symlink_to(add_house(tmp_path / "disk/house.glb"))
+    add_house(tmp_path / "scans/other.glb")
+    collect(tmp_path / "scans", tmp_path / "out", "--frames", 40)
+    before = collect.contents(tmp_path / "out")
+    shutil.rmtree(tmp_path / "disk")
+    with pytest.raises(OvrlError, match="can no longer be read"):
+        collect(tmp_path / "scans", tmp_path / "out", "--frames", 40)
+    assert collect.contents(tmp_path / "out") == before
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
