@@ -34,6 +34,8 @@ class Data2vecConfig:
     """The teacher's last blocks, whose outputs are averaged into the target."""
     teacher_momentum: float = 0.9998
     """The share of its own weights that the teacher keeps at each step."""
+    layer_scale: float = 1e-4
+    """Where each residual branch's gain starts. A short run has no time to grow it."""
     drop_path: float = 0.25
     """Stochastic depth at the student's last block."""
     attention_dropout: float = 0.05
@@ -48,6 +50,8 @@ class DinoConfig:
     """Beside the two global ones. Each has 96/224 of their side."""
     head_width: int = 2048
     """Of the head's hidden layers."""
+    batch_norm: bool = False
+    """In the head. Short runs collapse without it; with it, the result depends on the micro-batch."""
     outputs: int = 65536
     """The head's prototypes."""
     teacher_momentum: float = 0.996
@@ -133,6 +137,7 @@ def check(config: PretrainConfig) -> None:
     require_at_least(config, learning_rate=0, base_learning_rate=0, final_learning_rate=0, weight_decay=0)
     require_at_least(config, gradient_clip=1e-6, devices=1, micro_batch=1, workers=0, checkpoint_minutes=0)
     require_at_least(config.dino, local_crops=0, head_width=1, outputs=2, teacher_temperature=1e-3)
+    require_at_least(config.data2vec, layer_scale=1e-8)
     shares = {
         "smallest_crop": config.smallest_crop,
         "warmup": config.warmup,

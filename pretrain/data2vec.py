@@ -85,6 +85,8 @@ class Data2vec(Method):
         for name, weight in self.named_parameters():
             if name.endswith(".bias"):
                 nn.init.zeros_(weight)
+            elif ".gamma_" in name:
+                nn.init.constant_(weight, config.data2vec.layer_scale)
             elif weight.ndim > 1 and "rel_pos_bias" not in name:
                 trunc_normal_(weight, std=0.02, a=-0.02, b=0.02)
         backbone.net.fix_init_weight()

@@ -4,6 +4,7 @@ B images, V views (the two global ones first), D features, K prototypes.
 """
 
 import copy
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -46,7 +47,8 @@ class Projector(nn.Module):
         super().__init__()
         self.backbone, hidden = backbone, config.head_width
         layers = nn.Linear(backbone.width, hidden), nn.Linear(hidden, hidden), nn.Linear(hidden, BOTTLENECK)
-        self.mlp = nn.Sequential(layers[0], nn.GELU(), layers[1], nn.GELU(), layers[2])
+        norm = partial(nn.BatchNorm1d, hidden, track_running_stats=False) if config.batch_norm else nn.Identity
+        self.mlp = nn.Sequential(layers[0], norm(), nn.GELU(), layers[1], norm(), nn.GELU(), layers[2])
         self.prototypes = nn.Linear(BOTTLENECK, config.outputs, bias=False)
         for layer in layers:
             nn.init.trunc_normal_(layer.weight, std=0.02)
@@ -86,13 +88,20 @@ class Dino(Method):
         return self.loss(self.student.score(features).unflatten(0, (len(views), -1)), teacher_2BK)
 
     def pool(self, backbone: Backbone, images_BCHW: Tensor) -> Tensor:
-        return backbone(self.normalise(images_BCHW).contiguous(memory_format=torch.channels_last)).grid_BLD.mean(1)
+        return backbone(self.normalise(images_BCHW).contiguous()).grid_BLD.mean(1)
 
     def loss(self, student_VBK: Tensor, teacher_2BK: Tensor) -> Tensor:
         """The mean cross-entropy over pairs of different views. The student's logs can be summed first."""
-        targets_2BK = ((teacher_2BK - self.centre_K) / self.config.dino.teacher_temperature).softmax(2)
         logs_VBK = (student_VBK.float() / STUDENT_TEMPERATURE).log_softmax(2)
-        return -(targets_2BK * (logs_VBK.sum(0) - logs_VBK[:2])).sum() / (2 * (len(student_VBK) - 1))
+        return -(self._sharpen(teacher_2BK) * (logs_VBK.sum(0) - logs_VBK[:2])).sum() / (2 * (len(student_VBK) - 1))
+
+    def _sharpen(self, scores: Tensor) -> Tensor:
+        return ((scores - self.centre_K) / self.config.dino.teacher_temperature).softmax(-1)
+
+    def gauges(self, grid_BLD: Tensor) -> dict[str, float]:
+        """What the teacher's output tells of its image, in nats: 0 if all are uniform, or all pick one prototype."""
+        targets_BK, entropy = self._sharpen(self.teacher.score(grid_BLD.mean(1)).float()), torch.special.entr
+        return {"teacher_information": (entropy(targets_BK.mean(0)).sum() - entropy(targets_BK).sum(1).mean()).item()}
 
     def adjust_gradients(self) -> None:
         if self.steps_done < self.schedule.steps_per_epoch:

@@ -44,6 +44,7 @@ def examine(method: Method, frames: Batch, is_held_out: bool, folder: Path) -> d
     with torch.compiler.set_stance("force_eager"), autocast(method.device, method.precision):
         grid_BLD = torch.cat([method.encoder(method.normalise(part["image"])).grid_BLD for part in parts])
         values = {"held_out_loss": float(sum(map(method, parts)) / method.count(frames))} if is_held_out else {}
+        values |= method.gauges(grid_BLD)
         picture = method.picture({name: value[:PICTURED_FRAMES] for name, value in frames.items()})
     method.train()
     if picture is not None:

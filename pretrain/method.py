@@ -60,6 +60,10 @@ class Method(lightning.LightningModule):
     def after_step(self) -> None:
         """Where a teacher follows its student."""
 
+    def gauges(self, grid_BLD: Tensor) -> dict[str, float]:
+        """The method's own signs of collapse, from the encoder's features of some images."""
+        return {}
+
     def picture(self, batch: Batch) -> Image.Image | None:
         """What the method makes of a few images, if it can be drawn."""
         return None
@@ -79,7 +83,7 @@ class Method(lightning.LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         trained = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
         exempt = {name for name, weight in trained.items() if weight.ndim < 2 or name.endswith(self.undecayed)}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [trained[name] for name in trained if name not in exempt]},
             {"params": [trained[name] for name in trained if name in exempt], "weight_decay": 0.0},
         ]

@@ -23,6 +23,7 @@ from ovrl.training.devices import autocast, choose_precision
 LARGEST_GRID = 8
 FRAMES_AT_ONCE = 64
 FEWEST_PAIRS = 16
+FEW, DRAWS = 4, 50
 PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 
 
@@ -57,19 +58,31 @@ def draw_pairs(images: ImageSet, count: int, seed: int, source: str) -> Pairs:
 
 
 def probe(encoder: Encoder, train: Pairs, test: Pairs) -> Tensor:
-    """Whether each test pair's action was told right."""
+    """[2, N]: how often each test pair is told right, after a few examples of each action and after all.
+
+    Given all of them, even a random encoder nears the ceiling. The few are drawn many times, alike for any encoder.
+    """
     train_N2LD, test_N2LD = _grids(encoder, train), _grids(encoder, test)
     # What a cell holds in every frame, such as its position embedding, says nothing about motion.
     usual_LD = train_N2LD.mean((0, 1))
     train_NF, test_NF = (_likeness(grids - usual_LD) for grids in (train_N2LD, test_N2LD))
     actions_A, labels_N = train.actions_N.unique(return_inverse=True)
-    scores_NA = _ridge(train_NF, F.one_hot(labels_N).double(), test_NF)
-    return actions_A[scores_NA.argmax(1)] == test.actions_N
+    targets_NA, rng = F.one_hot(labels_N).double(), np.random.default_rng(0)
+
+    def outcomes(examples: np.ndarray | slice) -> Tensor:
+        scores_NA = _ridge(train_NF[examples], targets_NA[examples], test_NF)
+        return (actions_A[scores_NA.argmax(1)] == test.actions_N).double()
+
+    by_action = [np.flatnonzero(column) for column in targets_NA.T.numpy()]
+    draws = [np.concatenate([rng.permutation(each)[:FEW] for each in by_action]) for _ in range(DRAWS)]
+    return torch.stack([torch.stack([outcomes(draw) for draw in draws]).mean(0), outcomes(slice(None))])
 
 
-def margin(outcomes_N: Tensor) -> float:
-    """Half the 95% interval of a mean, as if the pairs were independent."""
-    return 1.96 * outcomes_N.double().std().item() / math.sqrt(len(outcomes_N))
+def balanced_mean(outcomes_N: Tensor, actions_N: Tensor) -> tuple[float, float]:
+    """The mean over actions, since most steps go forward, and half its 95% interval if pairs were independent."""
+    groups = [outcomes_N[actions_N == action] for action in actions_N.unique()]
+    variance = sum(group.var(correction=0).item() / len(group) for group in groups)
+    return sum(group.mean().item() for group in groups) / len(groups), 1.96 * math.sqrt(variance) / len(groups)
 
 
 @torch.no_grad()

@@ -21,7 +21,7 @@ class ProbeConfig:
     """Where those latest outputs are looked for."""
     image_size: int | None = None
     """By default the one that the encoder was trained at."""
-    pairs: int = 2000
+    pairs: int = 1000
     """Pairs of frames to fit on, and the most held-out pairs to score on."""
     seed: int = 0
     """Decides the pairs and the random encoder."""
@@ -45,7 +45,7 @@ def main(argv: list[str]) -> None:
     from ovrl.shards.index import open_dataset
     from ovrl.training.devices import choose_device
 
-    from .probe import draw_pairs, margin, probe
+    from .probe import FEW, balanced_mean, draw_pairs, probe
 
     device, dataset = choose_device(config.device), open_dataset(data)
     train = draw_pairs(dataset.train, config.pairs, config.seed, str(data))
@@ -55,12 +55,13 @@ def main(argv: list[str]) -> None:
 
     torch.manual_seed(config.seed)
     untrained = Encoder(build_backbone(trained.backbone.spec), trained.description).eval()
-    ours_N, random_N = (probe(encoder.to(device), train, test).double() for encoder in (trained, untrained))
-    rows = {
-        "commonest action": (test.actions_N == train.actions_N.mode().values).double(),
-        "random encoder": random_N,
-        "this encoder": ours_N,
-        "gain over random": ours_N - random_N,
-    }
-    for name, outcomes_N in rows.items():
-        print(f"{name:18}{outcomes_N.mean():7.1%} +- {margin(outcomes_N):.1%}")
+    ours_2N, random_2N = (probe(encoder.to(device), train, test) for encoder in (trained, untrained))
+    print(f"Accuracy, averaged over the actions; chance is {1 / len(test.actions_N.unique()):.0%}.")
+    print(f"{'fitted on':18}{f'{FEW} of each':>17}{'all pairs':>17}")
+    for name, outcomes_2N in {
+        "random encoder": random_2N,
+        "this encoder": ours_2N,
+        "gain": ours_2N - random_2N,
+    }.items():
+        scores = [balanced_mean(outcomes_N, test.actions_N) for outcomes_N in outcomes_2N]
+        print(f"{name:18}" + "".join(f"{mean:8.1%} +- {margin:5.1%}" for mean, margin in scores))

@@ -103,6 +103,7 @@ class Supervisor(lightning.Callback):
         notes = {"loss": row["loss"], "held-out": self._gauges.get("held_out_loss")}
         if method.config.method != "mae":
             notes["spread"] = self._gauges.get("feature_spread")
+            notes["information"] = self._gauges.get("teacher_information")
         shown = [f"{name} {value:.3f}" for name, value in notes.items() if value is not None]
         return ", ".join([*shown, f"data {seconds['seconds_data'] / sum(seconds.values()):.0%}"])
 

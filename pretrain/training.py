@@ -51,6 +51,8 @@ def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dat
                 save_encoder(folder / ENCODER_FILE, method.encoder, description)
                 (folder / LATEST_ENCODER_FILE).unlink(missing_ok=True)
                 run.finish()
+        elif world.is_main:
+            print(f"{folder} is already finished")
         if world.is_main:
             for label, file in (("reconstructions", PICTURE_FILE), ("encoder", ENCODER_FILE)):
                 if (folder / file).exists():

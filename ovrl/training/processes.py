@@ -22,6 +22,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing
 from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from ovrl.errors import OvrlError
 from ovrl.training.devices import choose_device, prepare_device
@@ -136,10 +137,10 @@ def _spawn(work: Callable[..., None], arguments: tuple, kind: str, count: int) -
             with forwarding_signals(children.pids()):
                 while not children.join(grace_period=5):
                     pass
-        except torch.multiprocessing.ProcessException as error:
+        except (ProcessExitedException, ProcessRaisedException) as error:
             if (folder / ERROR_FILE).exists():
                 raise OvrlError((folder / ERROR_FILE).read_text()) from None
-            if isinstance(error, torch.multiprocessing.ProcessExitedException):
+            if isinstance(error, ProcessExitedException):
                 raise OvrlError(f"{error}; run the same command to resume.") from None
             raise
         if (folder / STOPPED_FILE).exists():

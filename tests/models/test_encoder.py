@@ -173,13 +173,17 @@ def test_bad_files_and_frames_are_refused(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_timm_model_gives_timms_features(photo):
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "vit_small_patch14_dinov2.lvd142m"])
+def test_a_timm_model_gives_timms_features(photo, name):
     """It downloads the model."""
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    model = timm.create_model(name, pretrained=True).eval()
     image = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(photo)[None]
-    encoder = ovrl.load_encoder("timm:resnet18.a1_in1k")
+    encoder = ovrl.load_encoder(f"timm:{name}")
     assert (encoder.preprocess(np.asarray(photo)[None]) - image).abs().mean() < 0.01
-    torch.testing.assert_close(encoder.backbone(image).grid_BLD, model.forward_features(image).flatten(2).mT)
+    with torch.no_grad():
+        output = model.forward_features(image)
+        expected = output[:, 1:] if output.ndim == 3 else output.flatten(2).mT
+        torch.testing.assert_close(encoder.backbone(image).grid_BLD, expected)
 
 
 @pytest.mark.slow

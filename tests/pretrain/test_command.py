@@ -30,6 +30,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def options(data, out, *more, steps=STEPS):
     sizes = ["--image_size=32", "--batch_size=16", f"--steps={steps}", "--held_out_frames=8"]
+    sizes += ["--dino.batch_norm=false"]  # which would tie a result to its micro-batch
     return [f"--data={data}", f"--out={out}", "--preset=demo", "--device=cpu", *sizes, *more]
 
 
@@ -78,8 +79,8 @@ def test_mae_learns_and_leaves_an_encoder(shards, tmp_path, capsys):
 
     capsys.readouterr()
     probe_command.main([f"--data={shards}"])
-    scores = {line[:18].strip(): float(line[18:].split("%")[0]) for line in capsys.readouterr().out.splitlines()[1:]}
-    assert scores["this encoder"] > scores["commonest action"] + 20
+    scores = {line[:18].strip(): float(line[18:].split("%")[0]) for line in capsys.readouterr().out.splitlines()[3:]}
+    assert scores["this encoder"] > 50  # chance is 33
 
 
 @pytest.mark.parametrize("method", ["mae", "data2vec", "dino"])
@@ -138,6 +139,14 @@ def test_two_processes_resume_exactly_and_agree_with_one(shards, tmp_path):
     assert losses(tmp_path / "shrunk") == pytest.approx(losses(tmp_path / "two"), rel=1e-3)
     main(arguments("killed", 2))
     assert_same_weights(tmp_path / "two", tmp_path / "killed")
+
+
+def test_an_error_in_one_of_two_processes_is_one_line(house, tmp_path):
+    images = shutil.copytree(house, tmp_path / "images")
+    (images / "04-rgb.png").write_bytes(b"")
+    with start(options(images, "run", "--devices=2", "--held_out_frames=2", "--workers=1")) as process:
+        (line,) = process.stderr.read().splitlines()
+    assert process.returncode == 1 and "04-rgb.png cannot be decoded" in line
 
 
 @pytest.mark.slow

@@ -159,7 +159,7 @@ def test_each_epoch_shows_each_image_once_in_a_new_order(shards):
 
 @pytest.mark.parametrize("name", ["mae", "data2vec", "dino"])
 def test_batches_do_not_depend_on_ranks_chunks_workers_or_the_first_step(shards, build, name, monkeypatch):
-    images, inputs = open_dataset(shards).train, build(name, "--image_size=32").inputs
+    images, inputs = open_dataset(shards).train, build(name, "--image_size=32", "--dino.local_crops=2").inputs
     whole = batches(images, inputs, steps=range(7, 10))[1:]
     monkeypatch.setattr(loader_module, "DEVICE_CHUNK", 4)
     monkeypatch.setattr(loader_module, "HOST_PIXELS", 3 * 48 * 48)
@@ -172,7 +172,7 @@ def test_batches_do_not_depend_on_ranks_chunks_workers_or_the_first_step(shards,
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_gpus_way_of_loading_gives_the_same_views(shards, build, device):
-    images, inputs = open_dataset(shards).train, build("dino").inputs
+    images, inputs = open_dataset(shards).train, build("dino", "--dino.local_crops=2").inputs
     ahead = batches(images, inputs, device=torch.device(device, 0), ahead=True, workers=1)
     for batch, other in zip(batches(images, inputs), ahead, strict=True):
         for key, value in batch.items():

@@ -18,7 +18,7 @@ CASES = [
     ("mae", ["--mae.normalise_targets=true"]),
     ("mae", ["--mae.normalise_targets=false"]),
     ("data2vec", ["--data2vec.drop_path=0.5"]),
-    ("dino", []),
+    ("dino", ["--dino.batch_norm=false", "--dino.local_crops=2", "--dino.teacher_temperature=0.04"]),
 ]
 
 
@@ -80,7 +80,7 @@ def test_bf16_keeps_every_tensors_gradient(build, batch_for, name, options, devi
 @pytest.mark.parametrize(("name", "graphs"), [("mae", 6), ("data2vec", 9), ("dino", 4)])
 def test_the_compiled_parts_are_a_few_whole_graphs(build, batch_for, name, graphs):
     """One for each shape, and not for each block or step."""
-    method, traced = build(name), []
+    method, traced = build(name, "--dino.local_crops=2"), []
     batch = batch_for(method)
     expected = method(batch)
     torch.compiler.reset()
@@ -145,18 +145,27 @@ def test_weight_decay_spares_what_the_recipe_spares(build, name, is_cls_decayed)
 
 
 def test_dinos_teacher_and_centre_follow(build, batch_for):
-    method = build("dino", "--batch_size=6", "--dino.teacher_momentum=0.75")
+    method = build("dino", "--batch_size=6", "--dino.teacher_momentum=0.75", "--gradient_clip=0.01")
     batch, before = batch_for(method), method.teacher.prototypes.weight.clone()
     views = torch.cat([batch["image"], batch["second"]])
     mean = method.teacher.score(method.pool(method.teacher.backbone, views)).mean(0)
     method(batch).backward()
     method.adjust_gradients()
     assert method.student.prototypes.weight.grad is None  # frozen in the first epoch
-    assert max(weight.grad.norm() for weight in method.student.mlp.parameters()) == pytest.approx(3, rel=1e-3)
+    assert max(weight.grad.norm() for weight in method.student.mlp.parameters()) == pytest.approx(0.01, rel=1e-3)
     method.student.prototypes.weight.data += 1
     method.after_step()
     torch.testing.assert_close(method.teacher.prototypes.weight, before + 0.25)
     torch.testing.assert_close(method.centre_K, 0.1 * mean)
+
+
+def test_dinos_gauge_sees_both_collapses(build):
+    method, grids = build("dino", "--dino.teacher_temperature=0.001"), torch.randn(32, 4, 128)
+    assert method.gauges(grids)["teacher_information"] > 2  # ln 32 at most
+    method.centre_K[0] = -2
+    assert method.gauges(grids)["teacher_information"] == pytest.approx(0, abs=1e-4)
+    method.config.dino.teacher_temperature = 1000
+    assert method.gauges(grids)["teacher_information"] == pytest.approx(0, abs=1e-4)
 
 
 def test_the_micro_batch_follows_the_budget_and_divides_the_share(build, batch_for, monkeypatch):

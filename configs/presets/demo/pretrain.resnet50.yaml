@@ -1,3 +1,3 @@
-steps: 100
-recipe_batch_size: 32
+steps: 200
+base_learning_rate: 4.0e-3
 held_out_frames: 64
