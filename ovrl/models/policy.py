@@ -157,5 +157,6 @@ class Policy(nn.Module):
         return F.avg_pool2d(images_NCSS, 2) if self.spec.agent.average_pool else images_NCSS
 
     def _encode(self, encoder: nn.Module, images_NCSS: Tensor) -> Tensor:
+        distinct_NCSS = images_NCSS[:1] if self.spec.agent.blank == "frames" else images_NCSS
         with autocast(images_NCSS.device, self.encoder_dtype):
-            return encoder(images_NCSS).float()
+            return encoder(distinct_NCSS).float().expand(len(images_NCSS), -1)
