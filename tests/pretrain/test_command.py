@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -79,8 +80,9 @@ def test_mae_learns_and_leaves_an_encoder(shards, tmp_path, capsys):
 
     capsys.readouterr()
     probe_command.main([f"--data={shards}"])
-    scores = {line[:18].strip(): float(line[18:].split("%")[0]) for line in capsys.readouterr().out.splitlines()[3:]}
-    assert scores["this encoder"] > 50  # chance is 33
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("this encoder"))
+    few, _, all_pairs, _ = map(float, re.findall(r"([\d.]+)%", line))
+    assert all_pairs > 60 and 100 / 3 < few < all_pairs
 
 
 @pytest.mark.parametrize("method", ["mae", "data2vec", "dino"])
