@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ovrl.errors import OvrlError
 from ovrl.runs.config import Preset
@@ -85,7 +85,7 @@ def check_agreement(pathfinder: "Pathfinder", episodes: Sequence["Episode"], sce
     goals = {episode.goals.tobytes(): episode.goals for episode in sample}
     measured = [(each.geodesic_distance, each) for each in sample if each.geodesic_distance and each.actions is None]
     goal_sets = {key: pathfinder.goal_set(points_G3) for key, points_G3 in goals.items()}
-    agreements = {
+    agreements: dict[str, Any] = {
         "starts are navigable": pathfinder.is_navigable([episode.start_position for episode in sample]),
         "goals or view points are navigable": pathfinder.is_navigable(np.concatenate(list(goals.values()))),
         "stored distances match": [

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ovrl.runs.config import choose_preset, parse
 from ovrl.runs.folders import inherited_preset, preset_for_data, run_settings, stage_input
+from ovrl.tasks.definitions import TaskName
 
 from ..splits import find_split
 from .config import EvaluateConfig
@@ -30,13 +31,14 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     preset = choose_preset(given.preset, *default)
     is_large = run is not None and not trained.get("model", "").endswith("_tiny")
     config = parse("evaluate", EvaluateConfig, argv, preset, ["large"] if is_large else [])
-    config.run, config.task = run, config.task or trained.get("task") or _task_of(run)
+    task: TaskName = config.task or trained.get("task") or _task_of(run)
+    config.run, config.task = run, task
 
     own_data = given.episodes or given.scenes
     if not own_data and trained.get("val_episodes") and preset == trained["preset"]:
         config.episodes = Path(trained["val_episodes"])
         config.scenes = trained["scenes"] and Path(trained["scenes"])
-    config.episodes = find_split(config.task, "val", preset, config.episodes, config.scenes)
+    config.episodes = find_split(task, "val", preset, config.episodes, config.scenes)
     print(f"{'policy' if run else 'agent'}: {run or config.agent}\nepisodes: {config.episodes}", flush=True)
 
     subject = (
@@ -49,7 +51,7 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     return config, "-".join(filter(None, parts))  # type: ignore[arg-type]
 
 
-def _task_of(run: Path | None) -> str:
+def _task_of(run: Path | None) -> TaskName:
     from ovrl.models.policy_file import load_policy
 
     assert run is not None

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +34,7 @@ from .trajectories import retrace
 from .videos import film_examples
 
 PARTS = ".parts"
-BASELINES = {"oracle": OracleAgent, "random": RandomAgent, "stop": StopAgent}
+BASELINES: dict[str, Callable[[], BatchAgent]] = {"oracle": OracleAgent, "random": RandomAgent, "stop": StopAgent}
 
 
 def evaluate(world: World, config: EvaluateConfig, name: str) -> None:

@@ -59,7 +59,7 @@ def retrace(task: Task, backend: Backend, played: Sequence[tuple[Path, Episode, 
         navigation.begin(slot, navigation.prepare(episode, scene))
 
     def snapshot() -> list[NDArray]:
-        state = navigation.positions, navigation.yaws, navigation.pitches, navigation.distances
+        state: list[NDArray] = [navigation.positions, navigation.yaws, navigation.pitches, navigation.distances]
         return [*map(np.copy, state), navigation.angles_to_goal(navigation.slots), navigation.collided.copy()]
 
     history = [snapshot()]

@@ -53,7 +53,7 @@ class OracleAgent:
     """
 
     def __init__(self) -> None:
-        self._plans: dict[int, deque[tuple[int, NDArray[np.floating], float]]] = {}
+        self._plans: dict[int, deque[tuple[int, NDArray[np.floating], np.floating]]] = {}
 
     def begin(self, navigation: Navigation, slots: Slots, seeds: Sequence[int] = ()) -> None:
         for slot in slots.tolist():
@@ -63,7 +63,7 @@ class OracleAgent:
         return np.array([self._advise(navigation, slot) for slot in slots.tolist()], np.intp)
 
     def _advise(self, navigation: Navigation, slot: int) -> int:
-        task, position_3, yaw = navigation.task, navigation.positions[slot], float(navigation.yaws[slot])
+        task, position_3, yaw = navigation.task, navigation.positions[slot], navigation.yaws[slot]
         # Well inside ImageNav's radius, so that an imitator that stops a step early still succeeds.
         radius = task.success_distance / 2 if task.name == "imagenav" else task.success_distance
         if navigation.distances[slot] >= radius:

@@ -106,7 +106,8 @@ class Actor:
         frames_TESSC = self._frames_ESSC.new_empty(steps, *self._frames_ESSC.shape)
         goals, goal_of_E = [self._goals_E], slots.copy()
         codes_E = self._encode(self._goals_E, jitter, rng)
-        on_host, on_device, finished = [], [], defaultdict(list)
+        on_host, on_device = [], []
+        finished: dict[str, list[float]] = defaultdict(list)
         for step in range(steps):
             frames_TESSC[step], poses_E3 = self._frames_ESSC, navigation.poses(slots)
             with self._timer("act"):

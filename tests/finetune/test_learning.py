@@ -36,9 +36,8 @@ def success_interval(name, task, training, scoring):
 def test_ppo_alone_learns_to_use_the_goal_image():
     for seed in (100, 101, 102):
         write_house(Path(f"houses/{seed}"), seed, rooms=3)
-    ovrl(
-        "episodes --preset demo --scenes houses --out episodes --imagenav 8000 --objectnav 0 --demonstrations 0 --validation 900"
-    )
+    counts = "--imagenav 8000 --objectnav 0 --demonstrations 0 --validation 900"
+    ovrl(f"episodes --preset demo --scenes houses --out episodes {counts}")
     seeing = success_interval("seeing", "imagenav", "", "--difficulty easy")
     blank = success_interval("blank", "imagenav", "--agent.blank goals", "--difficulty easy")
     assert seeing[0] > blank[1]
