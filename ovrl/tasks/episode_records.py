@@ -165,7 +165,7 @@ class _Parser:
         distance = float(distance) if distance is not None and 0 <= distance < MAX_COORDINATE_METRES else None
         goals = _get(record, "goals", list, NoneType) or []
         category = _get(record, "object_category", str, NoneType)
-        if category is None and not goals:
+        if not category and not goals:
             raise _FieldError("has neither `goals` nor an `object_category`")
         category = category or _get(goals[0], "object_category", str, NoneType)
         if category is None:

@@ -291,19 +291,18 @@ DOCUMENT = objectnav(seeking(reference_replay=replay("STOP", "TURN_LEFT", "STOP"
     "ovrl": {"version": 1, "scenes": ["."], "up": "y"},
     "content_scenes_path": "{data_path}/content/{scene}.json.gz",
 }
-ODD_VALUES = st.sampled_from([None, True, -1, 10**400, math.nan, "", "x\0", [], [[]], [None] * 3, {}, {"position": 1}])
+ODD_VALUES = [None, True, -1, 10**400, math.nan, "", "x\0", [], [[]], [None] * 3, {}, {"position": 1}]
 
 
-@settings(SEEDED, max_examples=400)
-@given(st.sampled_from(places_in(DOCUMENT)), ODD_VALUES)
-def test_any_spoilt_field_is_refused_in_a_line_or_every_episode_is_accounted_for(place, value):
-    holder = document = copy.deepcopy(DOCUMENT)
-    for key in place[:-1]:
-        holder = holder[key]
-    holder[place[-1]] = value
-    with tempfile.TemporaryDirectory() as folder:
+@pytest.mark.parametrize("value", ODD_VALUES, ids=lambda value: ascii(value)[:12])
+def test_any_spoilt_field_is_refused_in_a_line_or_every_episode_is_accounted_for(value, tmp_path):
+    for place in places_in(DOCUMENT):
+        holder = document = copy.deepcopy(DOCUMENT)
+        for key in place[:-1]:
+            holder = holder[key]
+        holder[place[-1]] = value
         try:
-            loaded = load_episodes(save(Path(folder, "a.json.gz"), document))
+            loaded = load_episodes(save(tmp_path / "a.json.gz", document))
             assert len(list(loaded)) + sum(loaded.dropped.values()) == len(document["episodes"])
             assert all(np.isfinite(each.goals).all() and np.isfinite(each.start_position).all() for each in loaded)
         except OvrlError as error:

@@ -127,7 +127,7 @@ def test_devices_and_accumulation_do_not_change_the_result(finetune, cloned, tmp
 
 def test_a_tiny_agent_fits_a_few_demonstrations_and_then_solves_them(finetune, tiny_benchmark, tmp_path):
     plain = "--agent.jitter 0 --agent.shift 0 --agent.visual_size 64 --agent.hidden_size 64 --batch.rollout 32"
-    finetune(tmp_path / "run", f"--max_scenes 1 --steps 19200 --optimiser.lr 5e-3 {plain}")
+    finetune(tmp_path / "run", f"--max_scenes 1 --steps 44800 --optimiser.lr 5e-3 {plain}")
     assert np.mean([row["accuracy"] for row in read_metrics(tmp_path / "run")[-10:]]) >= 0.95
     seen = min((tiny_benchmark / "demonstrations" / "train" / "content").iterdir())
     main(f"evaluate --run {tmp_path}/run --episodes {seen} --out {tmp_path}/scores --videos 0".split())
