@@ -1,17 +1,15 @@
 """Which device trains, in what precision, and whether it compiles. Every training loop decides here."""
 
-import shutil
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Literal
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ovrl.errors import OvrlError
+from ovrl.render.toolchain import check_compiler, check_triton
 
 ATTENTION_BY_SPEED = [
     SDPBackend.CUDNN_ATTENTION,
@@ -56,12 +54,10 @@ def should_compile(device: torch.device, asked: bool | None = None) -> bool:
     """By default on a GPU only: on a CPU, compiling takes longer than most runs there."""
     if not (device.type == "cuda" if asked is None else asked):
         return False
-    has_compiler = any(map(shutil.which, ("gcc", "clang") if device.type == "cuda" else ("g++", "clang++")))
-    if not has_compiler or not (Path(sysconfig.get_paths()["include"]) / "Python.h").exists():
-        raise OvrlError(
-            "torch.compile needs a C compiler and Python.h; "
-            "install build-essential and python3-dev, or give --compile false."
-        )
+    if device.type == "cuda":
+        check_triton()
+    else:
+        check_compiler("torch.compile", "CXX", ["g++", "clang++"])
     return True
 
 
