@@ -31,7 +31,7 @@ def starting_policy(config: FinetuneConfig, categories: dict[str, int]) -> tuple
     spec = PolicySpec(
         task=config.task,
         agent=config.agent,
-        backbone=pretrained.spec if pretrained else BackboneSpec(config.model, size, channels),
+        backbone=pretrained.spec if pretrained else BackboneSpec(str(config.model), size, channels),
         categories=sorted(categories, key=categories.__getitem__),
         critic=config.method == "rl",
     )

@@ -33,9 +33,12 @@ def resolve(argv: list[str]) -> tuple[FinetuneConfig, str]:
     )
 
     variants = [given.task, f"{given.task}.{given.method}"]
-    model = parse("finetune", FinetuneConfig, argv, preset, variants).model
-    model = model if source == SCRATCH else made_by.get("model", "vit_base")
-    variants += ["large"] if not model.endswith("_tiny") else []
+    model = (
+        parse("finetune", FinetuneConfig, argv, preset, variants).model if source == SCRATCH else made_by.get("model")
+    )
+    if given.model not in (None, model):
+        raise OvrlError(f"{source} brings its own model; leave out MODEL= (--model), or add ENCODER=scratch.")
+    variants += [] if str(model).endswith("_tiny") else ["large"]
     config = replace(parse("finetune", FinetuneConfig, argv, preset, variants), model=model)
     if given.continues_cloning:
         config.run = Path(source)
@@ -55,7 +58,11 @@ def _source(given: FinetuneConfig) -> Path | str:
         return stage_input("finetune", given.run, given.preset, "RUN", task="objectnav", method="bc")
     if given.encoder is not None and (given.encoder == SCRATCH or is_download(given.encoder)):
         return given.encoder
-    return stage_input("pretrain", Path(given.encoder).expanduser() if given.encoder else None, given.preset, "ENCODER")
+    path, wanted = (
+        Path(given.encoder).expanduser() if given.encoder else None,
+        {"model": given.model} if given.model else {},
+    )
+    return stage_input("pretrain", path, given.preset, "ENCODER", **wanted)
 
 
 def _short_name(source: Path | str) -> str:

@@ -66,8 +66,8 @@ class FinetuneConfig(StageConfig):
     """bc clones demonstrations (ObjectNav's default). rl is PPO; for ObjectNav it continues the policy in --run."""
     encoder: str | None = None
     """A pretrain folder, a weights file, timm:NAME, hf:OWNER/NAME or scratch. By default the latest pretrained one."""
-    model: str = "vit_base"
-    """The backbone, when the encoder is scratch."""
+    model: str | None = None
+    """The backbone: the one to build if the encoder is scratch, else the one whose latest encoder to take."""
     run: Path | None = None
     """The cloned policy that ObjectNav's RL starts from. By default the latest."""
     scenes: Path | None = None
@@ -111,7 +111,8 @@ class FinetuneConfig(StageConfig):
 
     def __post_init__(self) -> None:
         self.method = self.method or ("rl" if self.task == "imagenav" else "bc")
-        check_model(self.model)
+        if self.model is not None:
+            check_model(self.model)
         require_at_least(self, steps=1, seed=0, warm_start=0, checkpoint_minutes=0)
         require_at_least(self, max_scenes=1, max_distance=0, max_episode_steps=1)
         if self.task == "imagenav" and self.method == "bc":

@@ -72,7 +72,7 @@ class Training:
         self._world, self._config, self._folder, self._stack = world, config, folder, stack
         self._validation = self._open_validation()
         scene_ids = list(episodes.counts)[: config.max_scenes]
-        self._steps = config.steps or _scaled_steps(config, [episodes.counts[each] for each in scene_ids])
+        self._steps = config.steps or scaled_steps(config, [episodes.counts[each] for each in scene_ids])
         policy, provenance = starting_policy(config, episodes.categories)
         backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
         self._provenance = replace(
@@ -179,7 +179,7 @@ class Training:
             save_checkpoint(self._folder, state)
 
 
-def _scaled_steps(config: FinetuneConfig, episodes_per_scene: list[int]) -> int:
+def scaled_steps(config: FinetuneConfig, episodes_per_scene: list[int]) -> int:
     if config.method == "bc":
         limit = config.cloning.demonstrations or max(episodes_per_scene)
         return min(STEPS_PER_DEMONSTRATION * sum(min(count, limit) for count in episodes_per_scene), MOST_SCALED_STEPS)

@@ -29,7 +29,7 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     trained = run_settings(run) if run else {}
     default = inherited_preset(run) if run and trained else preset_for_data(given.episodes or given.scenes)
     preset = choose_preset(given.preset, *default)
-    is_large = run is not None and not trained.get("model", "").endswith("_tiny")
+    is_large = run is not None and not str(trained.get("model")).endswith("_tiny")
     config = parse("evaluate", EvaluateConfig, argv, preset, ["large"] if is_large else [])
     task: TaskName = config.task or trained.get("task") or _task_of(run)
     config.run, config.task = run, task

@@ -159,4 +159,4 @@ class Policy(nn.Module):
     def _encode(self, encoder: nn.Module, images_NCSS: Tensor) -> Tensor:
         distinct_NCSS = images_NCSS[:1] if self.spec.agent.blank == "frames" else images_NCSS
         with autocast(images_NCSS.device, self.encoder_dtype):
-            return encoder(distinct_NCSS).float().expand(len(images_NCSS), -1)
+            return encoder(distinct_NCSS).float().expand(len(images_NCSS), -1).contiguous()

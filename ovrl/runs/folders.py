@@ -67,6 +67,8 @@ def open_run(stage: str, config: StageConfig, name: str, inputs: dict[str, str] 
         for partial in run.folder.rglob(f".*{PARTIAL_SUFFIX}"):
             partial.unlink(missing_ok=True)
         yield run
+        if run.finished:
+            (run.folder / STATUS_FILE).touch()  # asking for a finished run again makes it the latest
     except BaseException:
         if not run.finished and not _outputs(run.folder):
             _withdraw(run.folder, created)

@@ -49,7 +49,7 @@ def sequences(policy, rollout, **settings):
     return rollout.sequences(np.arange(4), policy.augmentation, policy.augmentation.draw_jitter(rng), rng, **settings)
 
 
-@pytest.mark.parametrize("agent", ["", "--agent.early_fusion true"])
+@pytest.mark.parametrize("agent", ["", "--agent.early_fusion true", "--agent.blank frames"])
 def test_without_augmentation_the_first_ratio_is_one(rollout_of, agent):
     policy, rollout = rollout_of(f"--agent.jitter 0 --agent.shift 0 {agent}")
     logits, values, _ = Replay(policy)(sequences(policy, rollout))

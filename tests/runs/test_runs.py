@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -76,10 +77,14 @@ def test_the_default_input_is_the_latest_finished_output():
         stage_input("collect", None, None, "DATA")
     for preset, name, finished in (("demo", "old", True), ("small", "new", True), ("demo", "unfinished", False)):
         with open_run("collect", Config(preset=preset), name) as run:
+            time.sleep(0.02)  # file times are coarse
             run.finish(finished)
     latest = stage_input("collect", None, None, "DATA")
     assert (latest.name, inherited_preset(latest)[0]) == ("new", "small")
     assert stage_input("collect", None, "demo", "DATA").name == "old"
+    with open_run("collect", Config(preset="demo"), "old"):
+        pass
+    assert stage_input("collect", None, None, "DATA").name == "old"
 
 
 def test_metrics_gain_columns_and_forget_steps_after_the_checkpoint(tmp_path):
@@ -109,6 +114,8 @@ def test_help_loads_no_heavy_library():
         ("pretrain --data empty --model vit_huge", "vit_tiny"),
         ("pretrain --data empty", "empty"),
         ("finetune", "make pretrain"),
+        ("finetune --model vit_small", "make pretrain MODEL=vit_small"),
+        ("finetune --model vit_small --encoder empty", "brings its own model"),
         ("finetune --task pointnav", "imagenav"),
         ("finetune --encoder scratch --model vit_huge", "choose from vit_tiny"),
         ("finetune --encoder scratch --steps 0", "at least 1"),

@@ -1,0 +1,2 @@
+# The backbone of an agent that starts from scratch.
+model: vit_base
