@@ -11,7 +11,7 @@ from ovrl.files import read_json, write_bytes
 from ovrl.runs.config import choose_preset, parse
 from ovrl.runs.folders import preset_for_data, run_folder
 
-from .config import Study, StudyConfig, load_study, study_names
+from .config import Row, Study, StudyConfig, load_study, study_names
 from .jobs import Job, plan, unfinished, why_left_out, write_slurm
 
 
@@ -39,11 +39,16 @@ def main(argv: list[str]) -> None:
     write_bytes(folder / "table.md", table.encode())
     print(f"\n{table}\ntable: {folder / 'table.md'}", flush=True)
     runs = {
-        row if config.seeds == 1 else f"{row}, seed {config.seed + index}": str(job.out)
-        for row, each in evaluations.items()
-        for index, job in enumerate(each)
+        _label(row, config, seed): str(job.out)
+        for row in study.rows
+        for seed, job in enumerate(evaluations[row.name], config.seed)
     }
     _run([*ovrl, "report", *runs.values(), f"--labels={json.dumps(list(runs))}", f"--out={folder / 'report.html'}"])
+
+
+def _label(row: Row, config: StudyConfig, seed: int) -> str:
+    stand_in = config.stand_ins.get((row.pretrain or row.finetune).get("model", ""))
+    return row.name + (f", seed {seed}" if config.seeds > 1 else "") + (f" (as {stand_in})" if stand_in else "")
 
 
 def _run(command: list[str]) -> None:

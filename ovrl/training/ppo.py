@@ -56,4 +56,5 @@ def ppo_loss(
 
 
 def explained_variance(values_TB: Tensor, returns_TB: Tensor) -> Tensor:
-    return 1 - (returns_TB - values_TB).var(correction=0) / returns_TB.var(correction=0).clamp(1e-8)
+    """At least -1: when returns hardly vary, the ratio means nothing and would swamp a chart."""
+    return (1 - (returns_TB - values_TB).var(correction=0) / returns_TB.var(correction=0).clamp(1e-8)).clamp(-1)

@@ -118,7 +118,7 @@ def test_a_users_study_runs_once_and_marks_that_its_scenes_are_not_the_papers(ti
         and "Not comparable" in table
         and "vit_tiny stands in for vit_small" in table
     )
-    assert "plain, seed 1" in Path("runs/demo/study/mine/report.html").read_text()
+    assert "plain, seed 1 (as vit_tiny)" in Path("runs/demo/study/mine/report.html").read_text()
 
 
 def test_slurm_jobs_are_chained_and_keep_paths_as_text(tmp_path):
