@@ -1,4 +1,4 @@
-steps: 1500
+steps: 5000
 recipe_batch_size: 32
 base_learning_rate: 1.6e-2
 warmup: 0.05

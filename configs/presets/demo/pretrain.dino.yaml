@@ -1,6 +1,6 @@
 # With the recipe's crops, temperature or head, a run this short collapses.
 model: resnet_tiny
-steps: 1200
+steps: 3200
 recipe_batch_size: 32
 smallest_crop: 0.4
 optimiser: adamw
