@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ovrl.errors import OvrlError
 from ovrl.runs.config import Preset, choose_preset, parse
-from ovrl.runs.folders import inherited_preset, open_run
+from ovrl.runs.folders import open_run, preset_for_data
 from ovrl.runs.generated import generated_houses
-from ovrl.scenes.datasets import HABITAT_SCENES, find_scenes, paper_scenes
+from ovrl.scenes.datasets import find_scenes, paper_scenes
 from ovrl.shards.manifest import MANIFEST_NAME, Manifest
 
 from ..cluster import cluster_address
@@ -21,7 +21,7 @@ def main(argv: list[str]) -> None:
     """Render frames along shortest paths in scenes, as WebDataset shards."""
     given = parse("collect", CollectConfig, argv)
     given.check()
-    preset = choose_preset(given.preset, *_default_preset(given.scenes))
+    preset = choose_preset(given.preset, *preset_for_data(given.scenes))
     config = parse("collect", CollectConfig, argv, preset)
     selection, name = _select(config, preset)
     if selection.missing:
@@ -41,14 +41,6 @@ def main(argv: list[str]) -> None:
             flush=True,
         )
         _print_summary(make_dataset(run, config, selection), run.folder)
-
-
-def _default_preset(scenes: Path | None) -> tuple[Preset, str]:
-    if scenes is not None:
-        return inherited_preset(scenes)
-    if paper_scenes():
-        return "paper", f"HM3D or Gibson is in {HABITAT_SCENES}"
-    return "demo", f"no SCENES= was given, and {HABITAT_SCENES} has neither HM3D nor Gibson"
 
 
 def _select(config: CollectConfig, preset: Preset) -> tuple[Selection, str]:

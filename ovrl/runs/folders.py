@@ -13,7 +13,7 @@ import yaml
 from ovrl.errors import OvrlError
 from ovrl.files import PARTIAL_SUFFIX, check_version, read_json, write_bytes, write_json
 from ovrl.runs.config import Preset, StageConfig, differences, plain
-from ovrl.scenes.datasets import paper_scenes
+from ovrl.scenes.datasets import HABITAT_SCENES, paper_scenes
 
 RUNS = Path("runs")
 RUN_FORMAT = 1
@@ -168,5 +168,5 @@ def preset_for_data(own: Path | None) -> tuple[Preset, str]:
     if own:
         return inherited_preset(own)
     if paper_scenes():
-        return "paper", "HM3D or Gibson is in place"
-    return "demo", "no scenes were given, and neither HM3D nor Gibson is in place"
+        return "paper", f"HM3D or Gibson is in {HABITAT_SCENES}"
+    return "demo", f"no SCENES= was given, and {HABITAT_SCENES} has neither HM3D nor Gibson"
