@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 import torch
-from torch import nn
 
 from ovrl.errors import OvrlError
 from ovrl.models.encoder import load_backbone
-from ovrl.models.names import BackboneSpec
+from ovrl.models.names import TIMM_PREFIX, BackboneSpec
 from ovrl.models.policy import Policy, PolicySpec
 from ovrl.models.policy_file import Provenance, load_policy
+from ovrl.training.learner import Groups, Learner, adam
+from ovrl.training.processes import World
+from ovrl.training.sequences import Replay
 
-from .config import SCRATCH, FinetuneConfig
+from .config import FinetuneConfig
+from .inputs import SCRATCH
 
 
 def starting_policy(config: FinetuneConfig, categories: dict[str, int]) -> tuple[Policy, Provenance]:
@@ -42,8 +45,20 @@ def starting_policy(config: FinetuneConfig, categories: dict[str, int]) -> tuple
     return policy, Provenance(encoder_scenes=description.scenes if description else [])
 
 
-def parameter_groups(policy: Policy, config: FinetuneConfig) -> dict[str, tuple[float, list[nn.Parameter]]]:
-    """A group's name, base learning rate and parameters. What is in no group stays frozen."""
+def policy_learner(policy: Policy, config: FinetuneConfig, world: World) -> Learner:
+    groups, settings = parameter_groups(policy, config), config.optimiser
+    policy.requires_grad_(False).train()
+    for backbone in policy.backbones:
+        backbone.eval()  # no dropout or batch statistics: acting and learning must compute the same function
+    for _, parameters in groups.values():
+        for parameter in parameters:
+            parameter.requires_grad_()
+    is_timm = policy.spec.backbone.model.startswith(TIMM_PREFIX)  # those keep layers that we never call
+    return Learner(Replay(policy), adam(groups, settings.weight_decay), world, settings.max_grad_norm, is_timm)
+
+
+def parameter_groups(policy: Policy, config: FinetuneConfig) -> Groups:
+    """What is in no group stays frozen."""
     rates = config.optimiser
     if config.continues_cloning:
         assert policy.critic is not None

@@ -14,19 +14,18 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
-from ovrl.models.policy import Prediction
 from ovrl.models.views import Jitter
 from ovrl.runs.progress import Progress
 from ovrl.tasks.rota import Rota
 from ovrl.tasks.sensors import gps_and_compass, square_views
-from ovrl.training.learner import Sequences
+from ovrl.training.learner import Figures, Indices, Part, split
+from ovrl.training.sequences import Sequences
 
 from .demonstrations import Replays, replay_all
 from .method import Setup
 
-Indices = NDArray[np.intp]
 Loaded = TypeVar("Loaded")
 
 
@@ -95,13 +94,13 @@ class Cloning:
             jitter = setup.policy.augmentation.draw_jitter(
                 np.random.default_rng([self._config.seed, index, minibatch, 1])
             )
-            parts = setup.learner.split(np.flatnonzero(np.array(setup.environments) % batch.minibatches == minibatch))
-            load = partial(self._load, index, steps_TE, jitter)
+            parts = split(np.flatnonzero(np.array(setup.environments) % batch.minibatches == minibatch), batch)
+            size = len(range(minibatch, batch.environments, batch.minibatches))
+            load = partial(self._load, index, steps_TE, jitter, size)
             # On a CPU the embedded renderer would only take cores from the learner.
             overlap = self._device.type == "cuda" or setup.backend.name != "embedded"
-            size = len(range(minibatch, batch.environments, batch.minibatches))
             with setup.timer("update"):
-                setup.learner.step(_ahead(load, parts) if overlap else map(load, parts), len(parts), size)
+                setup.learner.step(_ahead(load, parts) if overlap else map(load, parts), len(parts))
         return batch.rollout * batch.environments, setup.learner.take_figures()
 
     def state(self) -> dict[str, Any]:
@@ -109,9 +108,7 @@ class Cloning:
         everyone[:, :, self._setup.environments] = self._state
         return {"memory": self._setup.world.sum(everyone)}
 
-    def _load(
-        self, update: int, steps_TE: Indices, jitter: Jitter, part_B: Indices
-    ) -> tuple[Sequences, Callable[[Prediction], dict[str, Tensor]]]:
+    def _load(self, update: int, steps_TE: Indices, jitter: Jitter, minibatch_size: int, part_B: Indices) -> Part:
         replays, policy, spec = self._replays, self._setup.policy, self._setup.policy.spec
         shape, steps = (len(steps_TE), len(part_B)), steps_TE[:, part_B].ravel()
         demonstrations = np.searchsorted(self._firsts_D, steps, "right") - 1
@@ -140,14 +137,12 @@ class Cloning:
             previous_TB=windows(self._previous_N[steps]),
             state=self._state[:, :, part_B],
         )
-        return part, partial(self._judge, part_B, windows(replays.actions_N[steps]), part.previous_TB)
+        return Part(len(part_B) / minibatch_size, partial(self._judge, part_B, part, windows(replays.actions_N[steps])))
 
-    def _judge(
-        self, part_B: Indices, labels_TB: Tensor, previous_TB: Tensor, prediction: Prediction
-    ) -> dict[str, Tensor]:
-        self._state[:, :, part_B] = prediction.state.detach()
-        logits_TBA = prediction.logits_TBA
-        weights_TB = inflection_weights(labels_TB, previous_TB, self._config.cloning.inflection_weight)
+    def _judge(self, part_B: Indices, part: Sequences, labels_TB: Tensor, replay: nn.Module) -> Figures:
+        logits_TBA, _, state = replay(part)
+        self._state[:, :, part_B] = state.detach()
+        weights_TB = inflection_weights(labels_TB, part.previous_TB, self._config.cloning.inflection_weight)
         return {
             "loss": cloning_loss(logits_TBA, labels_TB, weights_TB),
             "frequency_loss": cloning_loss(self._frequency_logits_A.expand_as(logits_TBA), labels_TB, weights_TB),

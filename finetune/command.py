@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ovrl.errors import OvrlError
-from ovrl.models.names import is_download
 from ovrl.runs.config import Preset, choose_preset, parse
-from ovrl.runs.folders import inherited_preset, preset_for_data, run_settings, stage_input
+from ovrl.runs.folders import preset_for_input, stage_input
 
-from .config import SCRATCH, FinetuneConfig
+from .config import FinetuneConfig
+from .inputs import encoder_input, model_of, run_name, size_variants
 from .splits import PAPER_EPISODES, Kind, find_split
 
 
@@ -26,19 +26,16 @@ def main(argv: list[str]) -> None:
 def resolve(argv: list[str]) -> tuple[FinetuneConfig, str]:
     """The full settings, with every input named, and the run's name."""
     given = parse("finetune", FinetuneConfig, argv)
-    source = _source(given)
-    made_by = run_settings(source) if isinstance(source, Path) else {}
-    preset = choose_preset(
-        given.preset, *(inherited_preset(Path(source)) if made_by else preset_for_data(given.episodes or given.scenes))
+    source = (
+        stage_input("finetune", given.run, given.preset, "RUN", task="objectnav", method="bc")
+        if given.continues_cloning
+        else encoder_input(given.encoder, given.model, given.preset)
     )
+    preset = choose_preset(given.preset, *preset_for_input(source, given.episodes or given.scenes))
 
     variants = [given.task, f"{given.task}.{given.method}"]
-    model = (
-        parse("finetune", FinetuneConfig, argv, preset, variants).model if source == SCRATCH else made_by.get("model")
-    )
-    if given.model not in (None, model):
-        raise OvrlError(f"{source} brings its own model; leave out MODEL= (--model), or add ENCODER=scratch.")
-    variants += [] if str(model).endswith("_tiny") else ["large"]
+    model = model_of(source, given.model, parse("finetune", FinetuneConfig, argv, preset, variants).model)
+    variants += size_variants(model)
     config = replace(parse("finetune", FinetuneConfig, argv, preset, variants), model=model)
     if given.continues_cloning:
         config.run = Path(source)
@@ -48,29 +45,7 @@ def resolve(argv: list[str]) -> tuple[FinetuneConfig, str]:
     _find_episodes(config, preset)
     print(f"episodes: {config.episodes}", flush=True)
 
-    start = f"{SCRATCH}-{model}" if source == SCRATCH else _short_name(source)
-    data = given.scenes or given.episodes
-    return config, "-".join([config.task, str(config.method), start, *([data.resolve().stem] if data else [])])
-
-
-def _source(given: FinetuneConfig) -> Path | str:
-    if given.continues_cloning:
-        return stage_input("finetune", given.run, given.preset, "RUN", task="objectnav", method="bc")
-    if given.encoder is not None and (given.encoder == SCRATCH or is_download(given.encoder)):
-        return given.encoder
-    path, wanted = (
-        Path(given.encoder).expanduser() if given.encoder else None,
-        {"model": given.model} if given.model else {},
-    )
-    return stage_input("pretrain", path, given.preset, "ENCODER", **wanted)
-
-
-def _short_name(source: Path | str) -> str:
-    if isinstance(source, str):
-        return source.replace(":", "-").replace("/", "-")
-    source = source.resolve()
-    is_in_run = source.is_file() and run_settings(source)
-    return (source.parent if is_in_run else source).name.removeprefix("objectnav-")
+    return config, run_name([config.task, str(config.method)], source, model, given.scenes or given.episodes)
 
 
 def _find_episodes(config: FinetuneConfig, preset: Preset) -> None:

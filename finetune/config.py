@@ -7,12 +7,10 @@ from typing import Literal
 from ovrl.errors import OvrlError
 from ovrl.models.agent_config import AgentConfig
 from ovrl.models.names import check_model
-from ovrl.runs.config import StageConfig, operational, require_at_least
+from ovrl.runs.config import require_at_least
 from ovrl.tasks.definitions import TaskName
 from ovrl.tasks.rewards import RewardConfig
-from ovrl.training.settings import BatchConfig, OptimiserConfig, PPOConfig
-
-SCRATCH = "scratch"
+from ovrl.training.settings import BatchConfig, OptimiserConfig, PPOConfig, TrainerConfig
 
 
 @dataclass(kw_only=True)
@@ -59,7 +57,7 @@ class ValidationConfig:
 
 
 @dataclass(kw_only=True)
-class FinetuneConfig(StageConfig):
+class FinetuneConfig(TrainerConfig):
     task: TaskName = "objectnav"
     """What the agent must find: the place in a picture, or a kind of object."""
     method: Literal["bc", "rl"] | None = None
@@ -96,18 +94,6 @@ class FinetuneConfig(StageConfig):
     cloning: CloningConfig = field(default_factory=CloningConfig)
     stages: StagesConfig = field(default_factory=StagesConfig)
     validation: ValidationConfig = field(default_factory=ValidationConfig)
-    precision: Literal["auto", "bf16", "fp32"] = operational("auto")
-    """Of the encoders' matrix products. auto is bf16 where the hardware has it."""
-    compile: bool | None = operational(None)
-    """Use torch.compile on the encoders. By default on GPUs."""
-    device: Literal["auto", "cpu", "cuda"] = operational("auto")
-    """Where to train and render."""
-    devices: int | None = operational(None)
-    """Processes to start. By default one for each GPU."""
-    checkpoint_minutes: float = operational(10.0)
-    """Between checkpoints. One is also written on SIGTERM and Ctrl-C."""
-    wandb: str | None = operational(None)
-    """Log to this Weights & Biases project."""
 
     def __post_init__(self) -> None:
         self.method = self.method or ("rl" if self.task == "imagenav" else "bc")

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from ovrl.errors import OvrlError
-from ovrl.models.policy import Prediction
+from ovrl.models.views import Jitter
 from ovrl.tasks.episodes import Episode
 from ovrl.tasks.navigation import Navigation, Trial, UnreachableGoal
 from ovrl.tasks.rota import Rota
-from ovrl.training.ppo import advantages, explained_variance, ppo_loss, value_loss
+from ovrl.training.learner import Figures, Indices, minibatches
+from ovrl.training.ppo import Targets, value_loss
 from ovrl.training.rollouts import Actor, Rollout
 from ovrl.training.stragglers import Stragglers
 
@@ -59,62 +59,29 @@ class Reinforcement:
         self._stragglers.finish()
 
         with setup.timer("learn"):
-            advantages_TE = advantages(
-                rollout.rewards_TE, rollout.values_TE, rollout.ends_TE, rollout.next_values_E, config.ppo
-            )
-            returns_TE = advantages_TE + rollout.values_TE
-            if config.ppo.normalise_advantages:
-                advantages_TE = (advantages_TE - advantages_TE.mean()) / (advantages_TE.std(correction=0) + 1e-5)
-            judge = partial(self._judge, rollout, advantages_TE, returns_TE, imitating)
-            for _ in range(config.ppo.epochs):
-                for minibatch_B in np.array_split(
-                    self._rng.permutation(self._navigation.slots), config.batch.minibatches
-                ):
-                    self._learn(rollout, minibatch_B, judge)
+            targets = Targets(rollout, config.ppo)
+            for parts in minibatches(config.batch, config.ppo.epochs, setup.world, self._rng):
+                jitter = setup.policy.augmentation.draw_jitter(self._rng)
+                setup.learner.step_over(parts, config.batch, partial(self._judge, rollout, targets, jitter, imitating))
             setup.policy.normaliser.observe(rollout.frames_TESSC.flatten(0, 1))
             figures = setup.learner.take_figures()
-        steps, outcomes = self._outcomes(rollout, explained_variance(rollout.values_TE, returns_TE))
+        steps, outcomes = self._outcomes(rollout, targets.explained_variance)
         return steps, figures | outcomes
 
     def state(self) -> dict[str, Any]:
         return {}
 
-    def _learn(self, rollout: Rollout, minibatch_B: NDArray[np.intp], judge: partial) -> None:
-        config, learner, augmentation = self._config, self._setup.learner, self._setup.policy.augmentation
-        jitter, parts = augmentation.draw_jitter(self._rng), learner.split(minibatch_B)
-        judged = (
-            (
-                rollout.sequences(part, augmentation, jitter, self._rng, config.goal_shift_per_frame),
-                partial(judge, part),
-            )
-            for part in parts
-        )
-        learner.step(judged, len(parts), config.batch.environments / config.batch.minibatches)
-
     def _judge(
-        self,
-        rollout: Rollout,
-        advantages_TE: Tensor,
-        returns_TE: Tensor,
-        imitating: bool,
-        part_B: NDArray[np.intp],
-        prediction: Prediction,
-    ) -> dict[str, Tensor]:
-        ppo, (logits_TBA, values_TB, _) = self._config.ppo, prediction
-        if imitating:
-            imitation = F.cross_entropy(logits_TBA.flatten(0, 1), rollout.labels_TE[:, part_B].flatten())
-            value = value_loss(values_TB, rollout.values_TE[:, part_B], returns_TE[:, part_B], ppo.clip)
-            return {"loss": imitation + ppo.value_weight * value, "imitation_loss": imitation, "value_loss": value}
-        return ppo_loss(
-            logits_TBA,
-            values_TB,
-            actions_TB=rollout.actions_TE[:, part_B],
-            old_log_probs_TB=rollout.log_probs_TE[:, part_B],
-            old_values_TB=rollout.values_TE[:, part_B],
-            advantages_TB=advantages_TE[:, part_B],
-            returns_TB=returns_TE[:, part_B],
-            ppo=ppo,
-        )
+        self, rollout: Rollout, targets: Targets, jitter: Jitter, imitating: bool, part_B: Indices, replay: nn.Module
+    ) -> Figures:
+        config, augmentation = self._config, self._setup.policy.augmentation
+        part = rollout.sequences(part_B, augmentation, jitter, self._rng, config.goal_shift_per_frame)
+        logits_TBA, values_TB, _ = replay(part)
+        if not imitating:
+            return targets.judge(part_B, logits_TBA, values_TB)
+        imitation = F.cross_entropy(logits_TBA.flatten(0, 1), rollout.labels_TE[:, part_B].flatten())
+        value = value_loss(values_TB, rollout.values_TE[:, part_B], targets.returns_TE[:, part_B], config.ppo.clip)
+        return {"loss": imitation + config.ppo.value_weight * value, "imitation_loss": imitation, "value_loss": value}
 
     def _outcomes(self, rollout: Rollout, explained: Tensor) -> tuple[int, dict[str, float]]:
         """The rollout's steps and its episodes' means, over all devices."""

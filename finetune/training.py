@@ -1,31 +1,25 @@
-"""The loop around both methods: updates, logs, validation, checkpoints and the policy file."""
+"""Training a navigation policy by either method: validation, and the policy file."""
 
 import math
-import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 
 from ovrl.errors import OvrlError
-from ovrl.files import content_hash
 from ovrl.models.encoder import ENCODER_FILE
-from ovrl.models.policy import Policy
 from ovrl.models.policy_file import POLICY_FILE, save_policy
-from ovrl.runs.folders import is_finished, open_run, run_folder
-from ovrl.runs.metrics import MetricsLog, PhaseTimer
-from ovrl.runs.progress import Progress
+from ovrl.runs.folders import weights_hash
 from ovrl.scenes.datasets import scene_name
 from ovrl.sim.backend import open_backend
 from ovrl.tasks.episodes import EpisodeSet
-from ovrl.training.checkpoints import diverged, load_checkpoint, save_checkpoint
-from ovrl.training.devices import choose_precision, should_compile
-from ovrl.training.learner import Learner
-from ovrl.training.preemption import Watch
+from ovrl.training.devices import choose_precision, compile_backbones
+from ovrl.training.loop import Loop, run_once
 from ovrl.training.processes import World
 
-from .assembly import learning_rate, parameter_groups, starting_policy
+from .assembly import learning_rate, policy_learner, starting_policy
 from .cloning import Cloning
 from .config import FinetuneConfig
 from .evaluation.playing import PolicyAgent, choose_episodes, play
@@ -33,46 +27,42 @@ from .method import Method, Setup
 from .reinforcement import Reinforcement
 from .splits import dataset_versions, open_split
 
-SHOWN = {"loss": "loss", "frequency_loss": "by action frequencies", "episode_success": "success", "episode_spl": "SPL"}
-SMOOTHING = 0.8
 STEPS_PER_SCENE, STEPS_PER_DEMONSTRATION, MOST_SCALED_STEPS = 7_000_000, 5_000, 500_000_000
 
 
-@dataclass
-class Counters:
-    updates: int = 0
-    steps: int = 0
-    best_score: float = -1.0
-
-
 def train(world: World, config: FinetuneConfig, name: str) -> None:
-    folder, batch = run_folder("finetune", config, name), config.batch
-    if batch.environments // world.size < batch.minibatches:
-        raise OvrlError(f"{batch.environments} environments are too few for {world.size} devices; use fewer devices.")
+    config.batch.check_devices(world.size)
     assert config.episodes is not None
     episodes = open_split(config.episodes, "demonstrations" if config.method == "bc" else config.task, config.scenes)
-    start = config.run or Path(str(config.encoder))
-    weights = start / (POLICY_FILE if config.run else ENCODER_FILE) if start.is_dir() else start
-    inputs = {"episodes": episodes.digest} | ({"starting weights": content_hash(weights)} if weights.is_file() else {})
-    with ExitStack() as stack:
-        run = stack.enter_context(open_run("finetune", config, name, inputs)) if world.is_main else None
-        world.barrier()
-        if not is_finished(folder):
-            Training(world, config, episodes, folder, stack).run()
-            if run:
-                run.finish()
-    if run:
+    start = (config.run, POLICY_FILE) if config.run else (str(config.encoder), ENCODER_FILE)
+    inputs = {"episodes": episodes.digest} | weights_hash("starting weights", *start)
+
+    def work(folder: Path, stack: ExitStack) -> None:
+        training = Training(world, config, episodes, folder, stack)
+        training.run(f"finetune {config.task}")
+        training.finish()
+
+    folder = run_once(world, "finetune", config, name, inputs, work)
+    if world.is_main:
         print(f"policy: {folder / POLICY_FILE}")
 
 
-class Training:
+class Training(Loop):
+    SHOWN: ClassVar = {
+        "loss": "loss",
+        "frequency_loss": "by action frequencies",
+        "episode_success": "success",
+        "episode_spl": "SPL",
+    }
+
     def __init__(
         self, world: World, config: FinetuneConfig, episodes: EpisodeSet, folder: Path, stack: ExitStack
     ) -> None:
-        self._world, self._config, self._folder, self._stack = world, config, folder, stack
-        self._validation = self._open_validation()
         scene_ids = list(episodes.counts)[: config.max_scenes]
-        self._steps = config.steps or scaled_steps(config, [episodes.counts[each] for each in scene_ids])
+        steps = config.steps or scaled_steps(config, [episodes.counts[each] for each in scene_ids])
+        super().__init__(world, config, folder, steps)
+        self._config = config
+        self._validation = self._open_validation()
         policy, provenance = starting_policy(config, episodes.categories)
         backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
         self._provenance = replace(
@@ -81,56 +71,43 @@ class Training:
             dataset_versions=dataset_versions(episodes),
             simulator=f"{backend.name} {backend.version}",
         )
-        _prepare(policy, world.device, config)
-        learner = Learner(policy, parameter_groups(policy, config), world, config.batch, config.optimiser)
-        self.setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, self._steps, PhaseTimer())
+        policy.to(world.device)
+        policy.encoder_dtype = choose_precision(world.device, config.precision)
+        compile_backbones(policy.backbones, world.device, config.compile)
+        learner = policy_learner(policy, config, world)
+        self.setup = Setup(config, world, backend, policy, learner, episodes, scene_ids, steps, self.timer)
 
-        saved = load_checkpoint(folder) or {}
-        self.counters = Counters(**saved.get("counters", {}))
-        if saved:
-            policy.load_state_dict(saved["model"])
-            learner.optimiser.load_state_dict(saved["optimiser"])
+        if self.saved:
+            policy.load_state_dict(self.saved["model"])
+            learner.optimiser.load_state_dict(self.saved["optimiser"])
         self.method: Method = (
-            Cloning(self.setup, self.counters.updates, saved.get("method", {}))
+            Cloning(self.setup, self.counters.updates, self.saved.get("method", {}))
             if config.method == "bc"
             else Reinforcement(self.setup, self.counters.updates)
         )
 
-    def run(self) -> None:
-        config, counters, world = self._config, self.counters, self._world
-        log = MetricsLog(self._folder, counters.steps, config.wandb) if world.is_main else None
-        if log:
-            self._stack.callback(log.close)
-        progress = Progress(f"finetune {config.task}", self._steps, "steps", counters.steps, quiet=not world.is_main)
-        shown: dict[str, float] = {}
-        every = config.validation.every or math.ceil(self._steps / 20)
-        with progress, Watch(world, config.checkpoint_minutes) as watch:
-            while counters.steps < self._steps:
-                before = counters.steps
-                figures = self.update()
-                if self._validation and (counters.steps >= self._steps or counters.steps // every > before // every):
-                    figures |= self._validate(self._validation)
-                if log:
-                    log.log(counters.steps, figures)
-                for name in SHOWN.keys() & figures.keys():
-                    shown[name] = SMOOTHING * shown.get(name, figures[name]) + (1 - SMOOTHING) * figures[name]
-                note = ", ".join(f"{label} {shown[name]:.3f}" for name, label in SHOWN.items() if name in shown)
-                progress.advance(min(counters.steps, self._steps) - before, note)
-                watch.checkpoint_if_due(self._checkpoint)
-        self._checkpoint()
+    def learn(self) -> tuple[int, dict[str, float]]:
+        updates, done = self.counters.updates, self.share_done
+        self.setup.learner.set_rates(lambda group, base: learning_rate(self._config, group, base, updates, done))
+        outcome = self.method.update(updates, self.counters.steps)
+        self.setup.policy.normaliser.refresh(self.world.sum)
+        return outcome
+
+    def review(self, steps_before: int) -> dict[str, float]:
+        every, steps = self._config.validation.every or math.ceil(self.steps / 20), self.counters.steps
+        is_due = steps >= self.steps or steps // every > steps_before // every
+        return self._validate(self._validation) if self._validation and is_due else {}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "model": self.setup.policy.state_dict(),
+            "optimiser": self.setup.learner.optimiser.state_dict(),
+            "method": self.method.state(),
+        }
+
+    def finish(self) -> None:
         if not self._validation:
             self._save_policy(self._provenance.chosen_on)
-
-    def update(self) -> dict[str, float]:
-        setup, counters, started = self.setup, self.counters, time.perf_counter()
-        done = counters.steps / self._steps
-        setup.learner.set_rates(lambda group, base: learning_rate(self._config, group, base, counters.updates, done))
-        steps, figures = self.method.update(counters.updates, counters.steps)
-        if not math.isfinite(figures["loss"] + figures["grad_norm"]):
-            raise diverged(self._folder, "the loss")
-        setup.policy.normaliser.refresh(self._world.sum)
-        counters.updates, counters.steps = counters.updates + 1, counters.steps + steps
-        return figures | setup.timer.take() | {"steps_per_second": steps / (time.perf_counter() - started)}
 
     def _open_validation(self) -> EpisodeSet | None:
         config = self._config
@@ -144,7 +121,7 @@ class Training:
 
     def _validate(self, episodes: EpisodeSet) -> dict[str, float]:
         """Score the policy, and keep it if it is the best so far."""
-        setup, world, size = self.setup, self._world, len(self.setup.environments)
+        setup, world, size = self.setup, self.world, len(self.setup.environments)
         chosen = choose_episodes(episodes, self._config.validation.episodes)
         everything = [(scene, episode) for scene, each in chosen.items() for episode in each]
         own = [everything[index] for index in world.share(len(everything))]
@@ -156,27 +133,17 @@ class Training:
         if score >= self.counters.best_score:
             self.counters.best_score = score
             self._save_policy(sorted({*self._provenance.chosen_on, *map(scene_name, chosen)}))
-            self._checkpoint()  # or a resumed run would not know the score that the policy file has to beat
+            self.checkpoint()  # or a resumed run would not know the score that the policy file has to beat
         return {"val_success": success / max(count, 1), "val_spl": spl / max(count, 1)}
 
     def _save_policy(self, chosen_on: list[str]) -> None:
-        if self._world.is_main:
+        if self.world.is_main:
             steps = self._provenance.steps + self.counters.steps
             save_policy(
-                self._folder / POLICY_FILE,
+                self.folder / POLICY_FILE,
                 self.setup.policy,
                 replace(self._provenance, chosen_on=chosen_on, steps=steps),
             )
-
-    def _checkpoint(self) -> None:
-        state = {
-            "model": self.setup.policy.state_dict(),
-            "optimiser": self.setup.learner.optimiser.state_dict(),
-            "counters": vars(self.counters),
-            "method": self.method.state(),
-        }
-        if self._world.is_main:
-            save_checkpoint(self._folder, state)
 
 
 def scaled_steps(config: FinetuneConfig, episodes_per_scene: list[int]) -> int:
@@ -184,12 +151,3 @@ def scaled_steps(config: FinetuneConfig, episodes_per_scene: list[int]) -> int:
         limit = config.cloning.demonstrations or max(episodes_per_scene)
         return min(STEPS_PER_DEMONSTRATION * sum(min(count, limit) for count in episodes_per_scene), MOST_SCALED_STEPS)
     return min(STEPS_PER_SCENE * len(episodes_per_scene), MOST_SCALED_STEPS)
-
-
-def _prepare(policy: Policy, device: torch.device, config: FinetuneConfig) -> None:
-    policy.to(device)
-    policy.encoder_dtype = choose_precision(device, config.precision)
-    if should_compile(device, config.compile):
-        for backbone in policy.backbones:  # block by block: they share one graph, which compiles in seconds
-            for block in getattr(backbone.net, "blocks", [backbone]):
-                block.compile()

@@ -6,7 +6,8 @@ from typing import Literal
 
 from ovrl.errors import OvrlError
 from ovrl.models.names import BEITS, RESNETS, VITS, BackboneSpec
-from ovrl.runs.config import StageConfig, operational, require_at_least
+from ovrl.runs.config import operational, require_at_least
+from ovrl.training.settings import TrainerConfig
 
 SMALLEST_SCALED_BATCH = 64
 SCALED_STEPS_PER_EPOCH = 256
@@ -61,11 +62,11 @@ class DinoConfig:
 
 
 @dataclass(kw_only=True)
-class PretrainConfig(StageConfig):
+class PretrainConfig(TrainerConfig):
     data: Path | None = None
     """Shards, or a folder of images. By default the latest output of `ovrl collect`."""
-    method: Literal["mae", "data2vec", "dino"] = "mae"
-    """The objective."""
+    method: Literal["mae", "data2vec", "dino", "ecl"] = "mae"
+    """The objective. ecl has options of its own: see `ovrl pretrain --method ecl --help`."""
     model: str | None = None
     """vit_tiny, vit_small, vit_base or vit_large; for dino resnet_tiny, resnet50_half or resnet50."""
     init: str | None = None
@@ -103,22 +104,10 @@ class PretrainConfig(StageConfig):
     dino: DinoConfig = field(default_factory=DinoConfig)
     held_out_frames: int = operational(1024)
     """How many the held-out loss and the collapse gauges are taken over."""
-    device: Literal["auto", "cpu", "cuda"] = operational("auto")
-    """By default CUDA where there is one."""
-    devices: int | None = operational(None)
-    """Processes to start. By default one for each GPU. Under torchrun or srun, they decide."""
     micro_batch: int | None = operational(None)
     """The most images in one forward pass. By default what fits in memory."""
     workers: int | None = operational(None)
     """Reading processes for each device. By default none on a CPU, and up to 12 for a GPU."""
-    precision: Literal["auto", "bf16", "fp32"] = operational("auto")
-    """By default bf16 where the hardware has it."""
-    compile: bool | None = operational(None)
-    """Use torch.compile. By default on a GPU only."""
-    checkpoint_minutes: float = operational(10.0)
-    """The time between checkpoints."""
-    wandb: str | None = operational(None)
-    """A wandb project to log to."""
 
 
 def backbone_spec(config: PretrainConfig) -> BackboneSpec:

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from ovrl.files import read_json, write_bytes, write_json
+from ovrl.scenes.categories import CATEGORIES
 from ovrl.scenes.datasets import SceneFile
 from ovrl.scenes.mesh import Up
 from ovrl.tasks.episode_files import CONTENT_FOLDER
 from ovrl.tasks.episodes import EPISODES_FORMAT, HEADER_KEY
-
-from .categories import CATEGORIES
 
 CATEGORY_TABLES = {"category_to_task_category_id": CATEGORIES, "category_to_scene_annotation_category_id": CATEGORIES}
 RECEIPTS = "scenes"

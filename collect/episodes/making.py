@@ -8,10 +8,10 @@ import numpy as np
 import orjson
 import xxhash
 
+from ovrl.scenes.categories import CATEGORIES
 from ovrl.scenes.semantics import has_semantics
 from ovrl.sim.backend import IMAGENAV_BODY, OBJECTNAV_BODY, Backend, open_backend
 
-from .categories import CATEGORIES
 from .config import EpisodesConfig
 from .demonstrations import Demonstrator
 from .imagenav import BANDS, bands_of, imagenav_episodes

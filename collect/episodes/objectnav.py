@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from ovrl.scenes.categories import CATEGORIES, category_of
 from ovrl.scenes.mesh import Up
 from ovrl.scenes.semantics import read_instances, read_semantic_mesh, triangle_instances
 from ovrl.sim.backend import OBJECTNAV_BODY, OBJECTNAV_CAMERA, Backend, Camera
 
-from .categories import CATEGORIES, category_of
 from .places import Places, Record, in_turn, rotation, rounded, start_record, yaw_towards
 
 VIEW_DISTANCE = 1.0

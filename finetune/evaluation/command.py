@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from ovrl.runs.config import choose_preset, parse
-from ovrl.runs.folders import inherited_preset, preset_for_data, run_settings, stage_input
+from ovrl.runs.folders import preset_for_input, run_settings, short_name, stage_input
 from ovrl.tasks.definitions import TaskName
 
+from ..inputs import size_variants
 from ..splits import find_split
 from .config import EvaluateConfig
 
@@ -27,10 +28,8 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     wanted = {"task": str(given.task)} if given.task else {}
     run = stage_input("finetune", given.run, given.preset, "RUN", **wanted) if given.agent == "policy" else None
     trained = run_settings(run) if run else {}
-    default = inherited_preset(run) if run and trained else preset_for_data(given.episodes or given.scenes)
-    preset = choose_preset(given.preset, *default)
-    is_large = run is not None and not str(trained.get("model")).endswith("_tiny")
-    config = parse("evaluate", EvaluateConfig, argv, preset, ["large"] if is_large else [])
+    preset = choose_preset(given.preset, *preset_for_input(run, given.episodes or given.scenes))
+    config = parse("evaluate", EvaluateConfig, argv, preset, size_variants(trained.get("model")) if run else [])
     task: TaskName = config.task or trained.get("task") or _task_of(run)
     config.run, config.task = run, task
 
@@ -41,9 +40,7 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     config.episodes = find_split(task, "val", preset, config.episodes, config.scenes)
     print(f"{'policy' if run else 'agent'}: {run or config.agent}\nepisodes: {config.episodes}", flush=True)
 
-    subject = (
-        (run.parent if trained and run.is_file() else run).resolve().name if run else f"{config.task}-{config.agent}"
-    )
+    subject = short_name(run) if run else f"{config.task}-{config.agent}"
     parts = [subject, own_data and f"on-{own_data.resolve().stem}", config.sim != "embedded" and config.sim]
     parts += [config.difficulty, config.sticky_walls and "sticky-walls"]
     if config.sliding is not None:

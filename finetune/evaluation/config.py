@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Literal
 
 from ovrl.errors import OvrlError
-from ovrl.runs.config import StageConfig, operational, require_at_least
+from ovrl.runs.config import operational, require_at_least
 from ovrl.tasks.definitions import TaskName
+from ovrl.training.settings import DeviceConfig
 
 AgentName = Literal["policy", "oracle", "random", "stop"]
 
 
 @dataclass(kw_only=True)
-class EvaluateConfig(StageConfig):
+class EvaluateConfig(DeviceConfig):
     run: Path | None = None
     """A finetune folder or a policy file. By default the latest."""
     agent: AgentName = "policy"
@@ -43,10 +44,6 @@ class EvaluateConfig(StageConfig):
     """Episodes to film: successes and failures in turn."""
     environments: int = operational(64)
     """Episodes played at once on each device."""
-    device: Literal["auto", "cpu", "cuda"] = operational("auto")
-    """Where to run the policy and render."""
-    devices: int | None = operational(None)
-    """Processes to start. By default one for each GPU."""
 
     def __post_init__(self) -> None:
         require_at_least(self, limit=1, videos=0, environments=1, seed=0)

@@ -12,10 +12,13 @@ import dataclasses
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar
+
+import yaml
 
 from ovrl.errors import OvrlError
 from ovrl.sim.backend import SimName
@@ -53,7 +56,10 @@ def parse(
     preset: Preset | None = None,
     variants: Sequence[str] = (),
 ) -> Config:
-    """Read `argv` over `COMMAND.yaml` and each `COMMAND.VARIANT.yaml`: first the papers' recipes, then the preset's."""
+    """Read `argv` over `NAME.yaml` and each `NAME.VARIANT.yaml`: first the papers' recipes, then the preset's.
+
+    NAME is the command's last word: `ecl` for "pretrain --method ecl".
+    """
     import jsonargparse
 
     jsonargparse.set_parsing_settings(docstring_parse_attribute_docstrings=True)
@@ -63,7 +69,8 @@ def parse(
 
     layers = []
     if preset is not None:
-        names = [f"{command}.yaml", *(f"{command}.{variant}.yaml" for variant in variants)]
+        stem = command.split()[-1]
+        names = [f"{stem}.yaml", *(f"{stem}.{variant}.yaml" for variant in variants)]
         paths = [files("ovrl_configs") / folder / name for folder in ("recipes", f"presets/{preset}") for name in names]
         layers = [f"--config={path}" for path in paths if path.is_file()]
     options = [name for name, _, _ in _fields(config_type)]
@@ -80,10 +87,26 @@ def parse(
     return config_type(**values)
 
 
-def _refuse_bad_flags(command: str, argv: Sequence[str], options: list[str]) -> None:
+def peek(argv: Sequence[str], option: str) -> Any:
+    """The value given for an option that decides which settings a command has. `parse` reports any fault."""
+    value = None
+    for word, following in _with_following(argv):
+        if word == f"--{option}":
+            value = following
+        elif word == "--config":
+            with suppress(OSError, yaml.YAMLError, KeyError, TypeError), Path(following).open("rb") as file:
+                value = yaml.safe_load(file.read(MAX_CONFIG_BYTES))[option]
+    return value
+
+
+def _with_following(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
     pairs = (word.split("=", 1) if word.startswith("--") else [word] for word in argv)
     words = [word for pair in pairs for word in pair]
-    for word, following in zip(words, [*words[1:], ""], strict=False):
+    return zip(words, [*words[1:], ""], strict=False)
+
+
+def _refuse_bad_flags(command: str, argv: Sequence[str], options: list[str]) -> None:
+    for word, following in _with_following(argv):
         name = word.removeprefix("--")
         if name == word or name in (*options, "help", "print_config"):
             continue

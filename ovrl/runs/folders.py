@@ -11,7 +11,7 @@ import filelock
 import yaml
 
 from ovrl.errors import OvrlError
-from ovrl.files import PARTIAL_SUFFIX, check_version, read_json, write_bytes, write_json
+from ovrl.files import PARTIAL_SUFFIX, check_version, content_hash, read_json, write_bytes, write_json
 from ovrl.runs.config import Preset, StageConfig, differences, plain
 from ovrl.scenes.datasets import HABITAT_SCENES, paper_scenes
 
@@ -161,6 +161,26 @@ def inherited_preset(source: Path) -> tuple[Preset, str]:
 def run_settings(source: Path) -> dict[str, Any]:
     """The settings of the run that made this folder or file; empty if ovrl did not make it."""
     return stored_config(source if source.is_dir() else source.parent)
+
+
+def preset_for_input(source: Path | str | None, own_data: Path | None) -> tuple[Preset, str]:
+    """The preset, and why: that of the run that made `source`, else the one that the data calls for."""
+    is_ours = isinstance(source, Path) and run_settings(source)
+    return inherited_preset(Path(str(source))) if is_ours else preset_for_data(own_data)
+
+
+def short_name(source: Path | str) -> str:
+    """What a later run's name calls this input: a file in a run goes by the run."""
+    if isinstance(source, str):
+        return source.replace(":", "-").replace("/", "-")
+    source = source.resolve()
+    return (source.parent if source.is_file() and run_settings(source) else source).name
+
+
+def weights_hash(label: str, source: Path | str | None, file: str) -> dict[str, str]:
+    """An input for `open_run`: `source` itself, or its `file`. Nothing if it is a name rather than a path."""
+    path = Path(source or "", file) if Path(source or "").is_dir() else Path(str(source))
+    return {label: content_hash(path)} if source and path.is_file() else {}
 
 
 def preset_for_data(own: Path | None) -> tuple[Preset, str]:

@@ -131,6 +131,9 @@ class Backend(Protocol):
 
     def pathfinder(self, scene: Path, body: Body) -> Pathfinder: ...
 
+    def labels(self, scene: Path) -> dict[int, str]:
+        """The annotators' name for each instance id of the semantic frames. An error if the scene has none."""
+
     def prefetch(self, scenes: Sequence[Path]) -> None:
         """Start loading scenes that will be rendered soon."""
 

@@ -10,6 +10,7 @@ from ovrl.navmesh.cache import navmesh_for
 from ovrl.render.frames import render
 from ovrl.render.pool import ScenePool
 from ovrl.scenes.mesh import Up
+from ovrl.scenes.semantics import read_instances
 from ovrl.sim.backend import Body, Camera, Frames, Pathfinder
 
 
@@ -44,6 +45,9 @@ class EmbeddedBackend:
         if body not in known:
             known[body] = navmesh_for(scene, body, self._up)
         return known[body]
+
+    def labels(self, scene: Path) -> dict[int, str]:
+        return {key: instance.category for key, instance in read_instances(scene).items()}
 
     def prefetch(self, scenes: Sequence[Path]) -> None:
         self._pool.prefetch(scenes)

@@ -1,11 +1,12 @@
 """Which device trains, in what precision, and whether it compiles. Every training loop decides here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Literal
 
 import torch
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ovrl.errors import OvrlError
@@ -59,6 +60,13 @@ def should_compile(device: torch.device, asked: bool | None = None) -> bool:
     else:
         check_compiler("torch.compile", "CXX", ["g++", "clang++"])
     return True
+
+
+def compile_backbones(backbones: Iterable[nn.Module], device: torch.device, asked: bool | None) -> None:
+    if should_compile(device, asked):
+        for backbone in backbones:  # block by block: they share one graph, which compiles in seconds
+            for block in getattr(backbone.net, "blocks", [backbone]):
+                block.compile()
 
 
 def prepare_device(device: torch.device) -> None:

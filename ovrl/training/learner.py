@@ -1,13 +1,13 @@
-"""One optimiser step of a policy, the same on any number of devices.
+"""One optimiser step of any model, the same on any number of devices.
 
-Shapes: T steps, B environments in a part, G distinct goals, S pixels, C channels.
+Shapes: B environments.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,110 +15,91 @@ from lightning.fabric import Fabric
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ovrl.models.names import TIMM_PREFIX
-from ovrl.models.policy import Policy, Prediction
-from ovrl.models.views import Jitter
 from ovrl.training.processes import World
-from ovrl.training.settings import BatchConfig, OptimiserConfig
+from ovrl.training.settings import BatchConfig
 
 ADAM_EPSILON = 1e-5
 
-
-@dataclass(frozen=True)
-class Sequences:
-    """Whole stretches of some environments, on the device and not yet augmented."""
-
-    frames_TBSSC: Tensor
-    frame_shifts_TB2: Tensor
-    goals: Tensor
-    """uint8 images [G, S, S, C], or category ids [G]."""
-    goal_shifts_G2: Tensor | None
-    goal_of_TB: Tensor
-    jitter: Jitter
-    poses_TB3: Tensor
-    previous_TB: Tensor
-    state: Tensor
+Figures = dict[str, Tensor]
+Groups = Mapping[str, tuple[float, list[nn.Parameter]]]
+"""A name for each learning rate and its parameters."""
+Indices = NDArray[np.intp]
 
 
-class Replay(nn.Module):
-    """The whole training pass as one `forward`, which is what data parallelism wraps."""
+class Part(NamedTuple):
+    """As much of a mini-batch as fits in memory."""
 
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self.policy = policy
+    share: float
+    """Of the mini-batch over all devices."""
+    judge: Callable[[nn.Module], Figures]
+    """Calls the model once, and returns means over the part. The gradient is that of "loss"."""
 
-    def forward(self, part: Sequences) -> tuple[Tensor, ...]:
-        augment = self.policy.augmentation
-        images_NCSS = augment(part.frames_TBSSC.flatten(0, 1), part.jitter, part.frame_shifts_TB2.flatten(0, 1))
-        goals = part.goals if part.goal_shifts_G2 is None else augment(part.goals, part.jitter, part.goal_shifts_G2)
-        goals_N = self.policy.encode_goals(goals).index_select(0, part.goal_of_TB.flatten())
-        return tuple(self.policy(images_NCSS, goals_N, part.poses_TB3, part.previous_TB, part.state))
+
+def adam(groups: Groups, weight_decay: float = 0.0) -> torch.optim.AdamW:
+    listed = [{"name": name, "lr": lr, "params": parameters} for name, (lr, parameters) in groups.items()]
+    return torch.optim.AdamW(listed, eps=ADAM_EPSILON, weight_decay=weight_decay, fused=True)
+
+
+def split(environments_B: Indices, batch: BatchConfig) -> list[Indices]:
+    """This device's share of a mini-batch, in parts that fit in memory."""
+    at_once = max(batch.frames_at_once // batch.rollout, 1)
+    return np.array_split(environments_B, math.ceil(len(environments_B) / at_once))
+
+
+def minibatches(batch: BatchConfig, epochs: int, world: World, rng: np.random.Generator) -> Iterator[list[Indices]]:
+    """Shuffled passes over this device's environments. Each mini-batch comes in its parts."""
+    for _ in range(epochs):
+        for minibatch_B in np.array_split(rng.permutation(len(world.share(batch.environments))), batch.minibatches):
+            yield split(minibatch_B, batch)
 
 
 class Learner:
-    """`groups` maps a name to a learning rate and its parameters. Every other parameter is frozen."""
+    """Set `has_idle_parameters` if some that require a gradient may get none."""
 
     def __init__(
         self,
-        policy: Policy,
-        groups: Mapping[str, tuple[float, list[nn.Parameter]]],
+        model: nn.Module,
+        optimiser: torch.optim.Optimizer,
         world: World,
-        batch: BatchConfig,
-        settings: OptimiserConfig,
+        max_grad_norm: float = math.inf,
+        has_idle_parameters: bool = False,
     ) -> None:
-        self._world, self._batch, self._settings = world, batch, settings
-        self._parameters = [parameter for _, parameters in groups.values() for parameter in parameters]
-        policy.requires_grad_(False).train()
-        for backbone in policy.backbones:
-            backbone.eval()  # no dropout or batch statistics: acting and learning must compute the same function
-        for parameter in self._parameters:
-            parameter.requires_grad_()
-        self.optimiser = torch.optim.AdamW(
-            [{"name": name, "lr": lr, "base_lr": lr, "params": params} for name, (lr, params) in groups.items()],
-            eps=ADAM_EPSILON,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        self.optimiser, self._world, self._max_grad_norm = optimiser, world, max_grad_norm
+        self._parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        self._base_rates = [group["lr"] for group in optimiser.param_groups]
         arguments = world.lightning_arguments()
-        if world.size > 1 and policy.spec.backbone.model.startswith(TIMM_PREFIX):
-            arguments["strategy"] = "ddp_find_unused_parameters_true"  # timm models keep layers that we never call
+        if world.size > 1 and has_idle_parameters:
+            arguments["strategy"] = "ddp_find_unused_parameters_true"
         self._fabric = Fabric(**arguments)
         self._fabric.launch()
-        self._replay = self._fabric.setup_module(Replay(policy))
+        self._model = self._fabric.setup_module(model)
         self._totals: dict[str, Any] = defaultdict(float)
 
     def set_rates(self, rate: Callable[[str, float], float]) -> None:
         """`rate(group's name, its base rate)` gives the rate to use now."""
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate(group["name"], group["base_lr"])
+        for group, base in zip(self.optimiser.param_groups, self._base_rates, strict=True):
+            group["lr"] = rate(group.get("name", ""), base)
 
-    def split(self, environments_B: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-        """This device's share of a mini-batch, in parts that fit in memory."""
-        at_once = max(self._batch.frames_at_once // self._batch.rollout, 1)
-        return np.array_split(environments_B, math.ceil(len(environments_B) / at_once))
-
-    def step(
-        self,
-        parts: Iterable[tuple[Sequences, Callable[[Prediction], dict[str, Tensor]]]],
-        count: int,
-        environments: float,
-    ) -> None:
-        """Accumulate over `count` parts, and update. `environments` is the mini-batch's size over all devices.
-
-        Each part comes with the function that judges its prediction; the gradient is that of its "loss".
-        """
-        for index, (part, judge) in enumerate(parts):
-            share = part.previous_TB.shape[1] / environments
-            with self._fabric.no_backward_sync(self._replay, enabled=index < count - 1):
-                figures = judge(Prediction(*self._replay(part)))
+    def step(self, parts: Iterable[Part], count: int) -> None:
+        """Accumulate over `count` parts, and update."""
+        for index, (share, judge) in enumerate(parts):
+            with self._fabric.no_backward_sync(self._model, enabled=index < count - 1):
+                figures = judge(self._model)
                 self._fabric.backward(figures["loss"] * share * self._world.size)  # devices are then averaged
             for name, value in figures.items():
                 self._totals[name] += value.detach() * share
-        length = nn.utils.clip_grad_norm_(self._parameters, self._settings.max_grad_norm)
+        length = nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
         self._totals["grad_norm"] += length / self._world.size
         self._totals["steps"] += length.new_tensor(1 / self._world.size)
         self.optimiser.step()
         self.optimiser.zero_grad()
+
+    def step_over(
+        self, parts: list[Indices], batch: BatchConfig, judge: Callable[[Indices, nn.Module], Figures]
+    ) -> None:
+        """One step on a mini-batch of whole environments."""
+        size = batch.environments / batch.minibatches
+        self.step((Part(len(part_B) / size, partial(judge, part_B)) for part_B in parts), len(parts))
 
     def take_figures(self) -> dict[str, float]:
         """Means over the devices and over the steps since the last call."""

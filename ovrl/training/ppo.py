@@ -1,12 +1,59 @@
 """Proximal policy optimisation: advantages and losses, for any recurrent actor-critic.
 
-Shapes: T steps, B environments, A actions.
+Shapes: T steps, E environments, B some of them, A actions.
 """
 
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from ovrl.training.learner import Figures, Indices
 from ovrl.training.settings import PPOConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experience:
+    """What PPO needs of a rollout."""
+
+    actions_TE: Tensor
+    log_probs_TE: Tensor
+    values_TE: Tensor
+    rewards_TE: Tensor
+    ends_TE: Tensor
+    next_values_E: Tensor
+
+
+class Targets:
+    """A rollout's advantages and returns, against which each part of it is judged."""
+
+    def __init__(self, experience: Experience, ppo: PPOConfig) -> None:
+        self._past, self._ppo = experience, ppo
+        advantages_TE = advantages(
+            experience.rewards_TE, experience.values_TE, experience.ends_TE, experience.next_values_E, ppo
+        )
+        self.returns_TE = advantages_TE + experience.values_TE
+        if ppo.normalise_advantages:
+            advantages_TE = (advantages_TE - advantages_TE.mean()) / (advantages_TE.std(correction=0) + 1e-5)
+        self._advantages_TE = advantages_TE
+        self.explained_variance = explained_variance(experience.values_TE, self.returns_TE)
+
+    def judge(self, part_B: Indices, logits_TBA: Tensor, values_TB: Tensor) -> Figures:
+        return ppo_loss(
+            logits_TBA,
+            values_TB,
+            actions_TB=self._past.actions_TE[:, part_B],
+            old_log_probs_TB=self._past.log_probs_TE[:, part_B],
+            old_values_TB=self._past.values_TE[:, part_B],
+            advantages_TB=self._advantages_TE[:, part_B],
+            returns_TB=self.returns_TE[:, part_B],
+            ppo=self._ppo,
+        )
+
+
+def sample_actions(logits_BA: Tensor, rng: np.random.Generator) -> Indices:
+    return (logits_BA.float().cpu().numpy() + rng.gumbel(size=logits_BA.shape)).argmax(1)
 
 
 def advantages(rewards_TB: Tensor, values_TB: Tensor, ends_TB: Tensor, next_values_B: Tensor, ppo: PPOConfig) -> Tensor:

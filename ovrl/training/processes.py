@@ -25,6 +25,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnv
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from ovrl.errors import OvrlError
+from ovrl.files import write_bytes
 from ovrl.training.devices import choose_device, prepare_device
 from ovrl.training.preemption import Preempted, forwarding_signals
 
@@ -53,6 +54,13 @@ class World:
             values = values.to(self.device, copy=True)
             dist.all_reduce(values)
         return values
+
+    def gather(self, item: Any) -> list[Any]:
+        """Every process's item, by rank. Each must call this."""
+        items = [item] * self.size
+        if self.size > 1:
+            dist.all_gather_object(items, item)
+        return items
 
     def share(self, count: int) -> range:
         """This process's part of `count` items. Parts differ in length by one at most."""
@@ -130,6 +138,7 @@ def _work(
 
 
 def _spawn(work: Callable[..., None], arguments: tuple, kind: str, count: int) -> None:
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)  # it names each process that it ends
     with tempfile.TemporaryDirectory(prefix="ovrl-") as name:
         folder = Path(name)
         children = torch.multiprocessing.spawn(_child, (work, arguments, kind, count, folder), count, join=False)
@@ -156,5 +165,8 @@ def _child(rank: int, work: Callable[..., None], arguments: tuple, kind: str, co
     except (Preempted, KeyboardInterrupt):
         (folder / STOPPED_FILE).touch()
     except OvrlError as error:
-        (folder / ERROR_FILE).write_text(str(error))
+        write_bytes(folder / ERROR_FILE, str(error).encode(errors="backslashreplace"))
         raise
+    finally:
+        # The parent reports how the run ended. A process group that is torn down half-way only adds noise.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

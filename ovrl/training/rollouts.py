@@ -19,27 +19,21 @@ from ovrl.runs.metrics import PhaseTimer
 from ovrl.tasks.baselines import OracleAgent
 from ovrl.tasks.navigation import Navigation, Slots, Trial
 from ovrl.tasks.rewards import GoalOffset, RewardConfig, reward
-from ovrl.training.learner import Sequences
-from ovrl.training.ppo import log_probabilities
+from ovrl.training.ppo import Experience, log_probabilities, sample_actions
+from ovrl.training.sequences import Sequences
 
 
-@dataclass(frozen=True)
-class Rollout:
+@dataclass(frozen=True, kw_only=True)
+class Rollout(Experience):
     frames_TESSC: Tensor
     goals: Tensor
     """uint8 images [G, S, S, C], or category ids [G]."""
     goal_of_TE: NDArray[np.intp]
     poses_TE3: Tensor
     previous_TE: Tensor
-    actions_TE: Tensor
     labels_TE: Tensor
     """The oracle's advice if it was asked, else the actions."""
-    log_probs_TE: Tensor
-    values_TE: Tensor
-    rewards_TE: Tensor
-    ends_TE: Tensor
     first_state: Tensor
-    next_values_E: Tensor
     finished: dict[str, list[float]]
     """The measures and return of each episode that ended."""
 
@@ -112,7 +106,7 @@ class Actor:
             frames_TESSC[step], poses_E3 = self._frames_ESSC, navigation.poses(slots)
             with self._timer("act"):
                 logits_1EA, values_1E, self._state = self._predict(codes_E, poses_E3, jitter, rng)
-                actions_E = (logits_1EA[0].cpu().numpy() + rng.gumbel(size=logits_1EA.shape[1:])).argmax(1)
+                actions_E = sample_actions(logits_1EA[0], rng)
             with self._timer("simulate"):
                 labels_E = actions_E
                 if oracle_share is not None:
@@ -140,8 +134,10 @@ class Actor:
         goals_G = torch.cat(goals)
         self._goals_E = goals_G[goal_of_E]
         return Rollout(
-            frames_TESSC[: len(actions)], goals_G, goal_of_TE, poses, previous, actions, labels,
-            log_probabilities(logits_TEA, actions), values_TE, rewards, ends, first_state, next_values_E, finished,
+            frames_TESSC=frames_TESSC[: len(actions)], goals=goals_G, goal_of_TE=goal_of_TE, poses_TE3=poses,
+            previous_TE=previous, actions_TE=actions, labels_TE=labels, values_TE=values_TE, rewards_TE=rewards,
+            log_probs_TE=log_probabilities(logits_TEA, actions), ends_TE=ends, first_state=first_state,
+            next_values_E=next_values_E, finished=finished,
         )  # fmt: skip
 
     def _step(self, actions_E: NDArray[np.intp], finished: dict[str, list[float]]) -> tuple[NDArray, NDArray]:

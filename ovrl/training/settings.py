@@ -1,8 +1,30 @@
-"""Settings that every policy trainer shares. This module loads no torch."""
+"""Settings that trainers share. This module loads no torch."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from ovrl.runs.config import operational, require_at_least
+from ovrl.errors import OvrlError
+from ovrl.runs.config import StageConfig, operational, require_at_least
+
+
+@dataclass(kw_only=True)
+class DeviceConfig(StageConfig):
+    device: Literal["auto", "cpu", "cuda"] = operational("auto")
+    """By default CUDA where there is one."""
+    devices: int | None = operational(None)
+    """Processes to start. By default one for each GPU. Under torchrun or srun, they decide."""
+
+
+@dataclass(kw_only=True)
+class TrainerConfig(DeviceConfig):
+    precision: Literal["auto", "bf16", "fp32"] = operational("auto")
+    """Of the encoders' matrix products. auto is bf16 where the hardware has it."""
+    compile: bool | None = operational(None)
+    """Use torch.compile on the encoders. By default on a GPU only."""
+    checkpoint_minutes: float = operational(10.0)
+    """Between checkpoints. One is also written on SIGTERM and Ctrl-C."""
+    wandb: str | None = operational(None)
+    """Log to this Weights & Biases project."""
 
 
 @dataclass(kw_only=True)
@@ -22,6 +44,10 @@ class BatchConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, minibatches=1, environments=self.minibatches, rollout=1, frames_at_once=1, scene_steps=0)
+
+    def check_devices(self, devices: int) -> None:
+        if self.environments // devices < self.minibatches:
+            raise OvrlError(f"{self.environments} environments are too few for {devices} devices; use fewer devices.")
 
 
 @dataclass(kw_only=True)

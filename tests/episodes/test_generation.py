@@ -13,13 +13,13 @@ import trimesh
 from scipy.spatial import KDTree
 
 from ovrl import OvrlError, load_episodes
+from ovrl.scenes.categories import category_of
 from ovrl.scenes.datasets import SceneFile
 from ovrl.sim.backend import Action, open_backend
 from ovrl.sim.motion import move
 from ovrl.sim.oracle import plan
 from ovrl.tasks.definitions import IMAGENAV, OBJECTNAV
 from ovrl_collect.episodes import demonstrations, making, searcher
-from ovrl_collect.episodes.categories import category_of
 from ovrl_collect.episodes.command import main
 from ovrl_collect.episodes.config import EpisodesConfig
 from ovrl_collect.episodes.floor import Floor

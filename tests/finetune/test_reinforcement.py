@@ -12,9 +12,9 @@ from ovrl.models.encoder import save_encoder
 from ovrl.models.names import BackboneSpec
 from ovrl.models.policy_file import load_policy
 from ovrl.runs.metrics import read_metrics
-from ovrl.training.learner import Replay
 from ovrl.training.ppo import log_probabilities
 from ovrl.training.processes import World, launch
+from ovrl.training.sequences import Replay
 from ovrl.training.stragglers import Stragglers
 from ovrl_finetune.assembly import learning_rate
 from ovrl_finetune.command import resolve

@@ -147,8 +147,9 @@ def test_an_error_in_one_of_two_processes_is_one_line(house, tmp_path):
     images = shutil.copytree(house, tmp_path / "images")
     (images / "04-rgb.png").write_bytes(b"")
     with start(options(images, "run", "--devices=2", "--held_out_frames=2", "--workers=1")) as process:
-        (line,) = process.stderr.read().splitlines()
-    assert process.returncode == 1 and "04-rgb.png cannot be decoded" in line
+        message = process.stderr.read()
+    assert message.count("\n") == 1 and "04-rgb.png cannot be decoded" in message
+    assert process.returncode == 1
 
 
 @pytest.mark.slow

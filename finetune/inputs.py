@@ -1,0 +1,36 @@
+"""The encoder that a run starts from, and the names that follow from it. This module loads no torch."""
+
+from pathlib import Path
+
+from ovrl.errors import OvrlError
+from ovrl.models.names import is_download
+from ovrl.runs.config import Preset
+from ovrl.runs.folders import run_settings, short_name, stage_input
+
+SCRATCH = "scratch"
+
+
+def encoder_input(encoder: str | None, model: str | None, preset: Preset | None, **settings: str) -> Path | str:
+    """The encoder as given, or else the latest one that was pretrained with `model` and `settings`."""
+    if encoder is not None and (encoder == SCRATCH or is_download(encoder)):
+        return encoder
+    path = Path(encoder).expanduser() if encoder else None
+    return stage_input("pretrain", path, preset, "ENCODER", **settings, **({"model": model} if model else {}))
+
+
+def model_of(source: Path | str, given: str | None, default: str | None) -> str | None:
+    """The backbone's name: `default` for random weights, and None if ovrl did not make `source`."""
+    model = default if source == SCRATCH else run_settings(source).get("model") if isinstance(source, Path) else None
+    if given not in (None, model):
+        raise OvrlError(f"{source} brings its own model; leave out MODEL= (--model), or add ENCODER=scratch.")
+    return model
+
+
+def size_variants(model: str | None) -> list[str]:
+    """A preset may shorten the runs of full-sized models."""
+    return [] if str(model).endswith(("_tiny", "_mini")) else ["large"]
+
+
+def run_name(words: list[str], source: Path | str, model: str | None, own_data: Path | None) -> str:
+    start = f"{SCRATCH}-{model}" if source == SCRATCH else short_name(source).removeprefix("objectnav-")
+    return "-".join([*words, start, *([own_data.resolve().stem] if own_data else [])])
