@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from ovrl.errors import OvrlError
+from ovrl.scenes.selection import name_hash
 from ovrl.shards.writer import Sample, write_shard
 from ovrl.sim.backend import IMAGENAV_BODY, Camera, open_backend
 
 from .config import CollectConfig
 from .plan import LARGEST_SHARD, Job
 from .receipts import Failure, Outcome, Receipt, fingerprint
-from .selection import name_hash
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from ovrl.runs.config import Preset, choose_preset, parse
 from ovrl.runs.folders import open_run, preset_for_data
 from ovrl.runs.generated import generated_houses
 from ovrl.scenes.datasets import find_scenes, paper_scenes
+from ovrl.scenes.selection import Selection, select_paper_scenes, select_scenes
 from ovrl.shards.manifest import MANIFEST_NAME, Manifest
 
 from ..cluster import cluster_address
 from .config import HGSP_SCENES, CollectConfig
-from .selection import Selection, select_paper_scenes, select_scenes
 
 NAMES_SHOWN = 12
 

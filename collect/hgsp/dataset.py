@@ -13,6 +13,7 @@ from ovrl.runs.config import plain
 from ovrl.runs.folders import Run
 from ovrl.runs.metrics import METRICS_FILE, MetricsLog
 from ovrl.runs.progress import Progress
+from ovrl.scenes.selection import Selection
 from ovrl.shards.manifest import MANIFEST_NAME, Manifest
 from ovrl.shards.preview import SHEET_NAME, dataset_sheet
 from ovrl.sim.backend import IMAGENAV_BODY
@@ -21,7 +22,6 @@ from .collector import Setup
 from .config import CollectConfig
 from .plan import Job, Plan
 from .receipts import Failure, Outcome, Receipt, Receipts
-from .selection import Selection
 from .workers import OwnProcess, RayWorkers, start_workers
 
 MOST_BLANK_SHARE = 0.5

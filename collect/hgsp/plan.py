@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ovrl.scenes.datasets import SceneFile, absolute
+from ovrl.scenes.selection import Selection, shuffled
 from ovrl.shards.manifest import HELD_OUT_FOLDER
-
-from .selection import Selection, shuffled
 
 LARGEST_SHARD = 2000
 SMALLEST_SHARE = 128

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from ovrl.errors import OvrlError
 from ovrl.runs.config import parse
 from ovrl.scenes.datasets import GIBSON_TRAIN, GIBSON_VAL, SceneFile
+from ovrl.scenes.selection import select_paper_scenes, select_scenes
 from ovrl.shards.manifest import Shard
 from ovrl_collect.hgsp.config import CollectConfig
 from ovrl_collect.hgsp.dataset import describe
 from ovrl_collect.hgsp.plan import LARGEST_SHARD, Plan
 from ovrl_collect.hgsp.receipts import Receipt
 from ovrl_collect.hgsp.scheduling import JobQueue, Layout, lay_out
-from ovrl_collect.hgsp.selection import select_paper_scenes, select_scenes
 
 GIB = 1 << 30
 
