@@ -136,6 +136,19 @@ def test_each_semantic_pixel_lies_in_its_instance(backend, generated):
         assert ((seen > corners.min(0) - 0.03) & (seen < corners.max(0) + 0.03)).all(1).mean() > 0.9
 
 
+def test_labels_name_every_id_and_a_colour_with_no_name_is_unknown(backend, generated, tmp_path):
+    scene = shutil.copytree(generated.parent, tmp_path / "house") / generated.name
+    text = scene.with_suffix(".semantic.txt")
+    text.write_text("".join(line for line in text.read_text().splitlines(True) if '"floor"' not in line))
+    poses = poses_in(backend, generated, 8)
+    whole, cut = (backend.render([path] * 8, *poses, SMALL, semantic=True).semantic for path in (generated, scene))
+    labels = backend.labels(generated)
+    assert labels == {key: instance.category for key, instance in read_instances(generated).items()}
+    assert set(whole.unique().tolist()) <= {0, *labels} and 0 not in labels
+    is_floor = torch.isin(whole, torch.tensor([key for key in labels if labels[key] == "floor"]))
+    assert is_floor.any() and torch.equal(cut, whole.masked_fill(is_floor, 0))
+
+
 @pytest.mark.parametrize("stated", [None, "y"])
 def test_a_y_up_copy_looks_and_walks_the_same(sim, backend, scene, recorded, tmp_path, stated):
     turned = trimesh.load_scene(scene).apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, [1, 0, 0]))
@@ -155,6 +168,7 @@ def test_bad_input_is_refused_in_one_line_and_does_no_harm(backend, scene, tmp_p
         "cut.glb": lambda: backend.render([tmp_path / "cut.glb"], eye, [0], None, SMALL),
         "absent.glb": lambda: backend.pathfinder(tmp_path / "absent.glb", IMAGENAV_BODY),
         "semantic": lambda: backend.render([scene], eye, [0], None, SMALL, semantic=True),
+        "house.glb has no": lambda: backend.labels(scene),
         "yaws": lambda: backend.render([scene], eye, [np.nan], None, SMALL),
         "2 scenes": lambda: backend.render([scene, scene], eye, [0], None, SMALL),
         "fewer": lambda: backend.render([scene] * 50_000, eye * 50_000, 0, None, Camera(16_000, 16_000, 90.0)),

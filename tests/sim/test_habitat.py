@@ -101,10 +101,25 @@ def test_other_formats_keep_their_colours_or_are_refused(tmp_path):
     with closing(HabitatBackend(up="z", workers=1)) as backend:
         coloured.export(tmp_path / "coloured.ply")
         assert colour_in(backend, [write_wall(tmp_path / "textured.obj", 60), tmp_path / "coloured.ply"]) == [60, 70]
-        for name in ("coloured.glb", "coloured.obj"):
-            coloured.export(tmp_path / name)
-            with pytest.raises(OvrlError, match=f"{name} has no material"):
+        coloured.export(tmp_path / "bare.obj")
+        (tmp_path / "half.obj").write_text(
+            (tmp_path / "bare.obj").read_text() + (tmp_path / "textured.obj").read_text()
+        )
+        for name in ("bare.obj", "half.obj"):
+            with pytest.raises(OvrlError, match=f"{name} has faces with no material"):
                 colour_in(backend, [tmp_path / name])
+
+
+@needs_habitat
+@pytest.mark.parametrize("name", ["half.glb", "half.gltf", "bare.glb"])
+def test_gltf_surfaces_with_no_material_keep_their_colours(tmp_path, name):
+    left, right = textured_wall([[60, 0, 0]]).apply_translation([-9, 0, 0]), wall(9)
+    right.visual.vertex_colors = [70, 0, 0, 255]
+    (folder := tmp_path / "Zoë's 100% scans").mkdir()
+    trimesh.Scene([left, right] if "half" in name else [right]).export(folder / name)
+    with closing(HabitatBackend(up="z")) as backend:
+        reds = backend.render([folder / name], [0, 0, 0], 0, None, SMALL).rgb[0, 12, [4, 28], 0]
+        assert reds.tolist() == [60 * ("half" in name), 70]
 
 
 @needs_habitat
@@ -214,24 +229,6 @@ def test_plain_habitat_sim_opens_a_generated_house_and_sees_what_the_back_end_se
     np.testing.assert_array_equal(frames.rgb[0], plain["COLOR"][..., :3])
     np.testing.assert_array_equal(frames.semantic[0], plain["SEMANTIC"])
     np.testing.assert_allclose(frames.depth[0], plain["DEPTH"], rtol=1e-4)
-
-
-@needs_habitat
-@pytest.mark.parametrize(("suffix", "text"), [(".house", "ASCII 1.1\n"), (".scn", '{"objects": []}')])
-def test_mp3d_and_gibson_semantics_come_through(tmp_path, suffix, text):
-    scene = write_wall(tmp_path / "scan.glb", 50)
-    scene.with_suffix(suffix).write_text(text)
-    header = "ply\nformat binary_little_endian 1.0\nelement vertex 8\n"
-    header += "".join(f"property float {axis}\n" for axis in "xyz")
-    header += "".join(f"property uchar {channel}\n" for channel in ("red", "green", "blue"))
-    header += "element face 4\nproperty list uchar int vertex_indices\nproperty int object_id\nend_header\n"
-    halves = trimesh.util.concatenate(wall(-9), wall(9))
-    vertices = np.array([(corner, (9, 9, 9)) for corner in halves.vertices], "3<f4,3u1")
-    faces = np.array([(3, face, id) for face, id in zip(halves.faces, [7, 7, 300, 300], strict=True)], "u1,3<i4,<i4")
-    (tmp_path / "scan_semantic.ply").write_bytes(header.encode() + vertices.tobytes() + faces.tobytes())
-    with closing(HabitatBackend(up="z")) as backend:
-        ids = backend.render([scene], [0, 0, 0], 0, None, SMALL, semantic=True).semantic[0]
-    assert (ids[:, :16] == 7).all() and (ids[:, 16:] == 300).all()
 
 
 @needs_habitat

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ovrl.errors import OvrlError
 from ovrl.files import atomic_path, cache_folder
@@ -23,9 +23,11 @@ from ovrl.render.arguments import check_lens, checked_device, checked_poses, mem
 from ovrl.scenes.mesh import Up
 from ovrl.scenes.reading import scene_key
 from ovrl.sim.backend import Body, Camera, Frames, Pathfinder
+from ovrl.sim.habitat.labels import id_table, read_labels
+from ovrl.sim.habitat.materials import check_materials
 from ovrl.sim.habitat.placement import Placement
-from ovrl.sim.habitat.requests import BYTES_PER_PIXEL, Bake, Draw, Sensor, SharedFrames, Views
-from ovrl.sim.habitat.stages import Stage, write_stage
+from ovrl.sim.habitat.requests import BYTES_PER_PIXEL, Bake, Draw, Sensor, SharedFrames, Stage, Views
+from ovrl.sim.habitat.stages import write_stage
 from ovrl.sim.habitat.worker import INSTEAD, QUIET, Worker
 
 INSTALL_GUIDE = "https://github.com/facebookresearch/habitat-sim#installation"
@@ -43,6 +45,7 @@ class HabitatBackend:
         self._device, self._up = checked_device(device), up
         self._max_workers = workers or min(MAX_WORKERS, torch.get_num_threads())
         self._stages: dict[Path, Stage] = {}
+        self._id_tables: dict[Path, NDArray[np.int32]] = {}
         self._pathfinders: dict[Path, dict[Body, Pathfinder]] = defaultdict(dict)
         self._drawing, self._baking = threading.Lock(), threading.Lock()
         self._baker: Worker | None = None
@@ -69,9 +72,10 @@ class HabitatBackend:
         for slot, scene in enumerate(scenes):
             slots[scene].append(slot)
         views = {
-            scene: Views(self._drawable(scene, semantic), places, [poses_N5[slot] for slot in places])
+            scene: Views(self._stage(scene), places, [poses_N5[slot] for slot in places])
             for scene, places in slots.items()
         }
+        id_tables = [self._id_table(scene) for scene in scenes] if semantic else []
         wanted: dict[Sensor, bool] = {"rgb": True, "depth": depth, "semantic": semantic}
         sensors = tuple(sensor for sensor in wanted if wanted[sensor])
         shared_bytes = len(sensors) * len(scenes) * camera.width * camera.height * BYTES_PER_PIXEL
@@ -88,6 +92,8 @@ class HabitatBackend:
             for worker, share, _ in shares:
                 for scene in share:
                     self._workers[worker].wait_for(scene)
+            for table, ids_HW1 in zip(id_tables, pixels_SNHW4[-1].view(np.int32), strict=semantic):
+                ids_HW1[:] = table.take(ids_HW1, mode="clip")
             # Flipping copies, so the frames outlive the next batch.
             read = dict(zip(sensors, torch.from_numpy(pixels_SNHW4).to(self._device), strict=True))
             return Frames(
@@ -104,6 +110,9 @@ class HabitatBackend:
             known[body] = HabitatPathfinder(shipped_navmesh(scene, body, self._up) or self._rebuild(scene, body))
         return known[body]
 
+    def labels(self, scene: Path) -> dict[int, str]:
+        return read_labels(scene)
+
     def prefetch(self, scenes: Sequence[Path]) -> None:
         """Only starts the workers: a simulator cannot load one scene while it draws another."""
         with self._using_workers():
@@ -112,8 +121,8 @@ class HabitatBackend:
     def release(self, scene: Path) -> None:
         with self._drawing:
             self._placement.release(scene)
-        self._stages.pop(scene, None)
-        self._pathfinders.pop(scene, None)
+        for known in (self._stages, self._id_tables, self._pathfinders):
+            known.pop(scene, None)
 
     def close(self) -> None:
         self._stop_workers()
@@ -127,16 +136,14 @@ class HabitatBackend:
 
     def _stage(self, scene: Path) -> Stage:
         if scene not in self._stages:
+            check_materials(scene)
             self._stages[scene] = write_stage(scene, self._up)
         return self._stages[scene]
 
-    def _drawable(self, scene: Path, semantic: bool) -> str:
-        stage = self._stage(scene)
-        if not stage.is_unlit:
-            raise OvrlError(f"{scene} has no material, which habitat-sim needs; export it with one, or {INSTEAD}.")
-        if semantic and not stage.has_semantics:
-            raise OvrlError(f"{scene} has no semantic mesh beside it; download its annotations, or use other scenes.")
-        return stage.config
+    def _id_table(self, scene: Path) -> NDArray[np.int32]:
+        if scene not in self._id_tables:
+            self._id_tables[scene] = id_table(self.labels(scene))
+        return self._id_tables[scene]
 
     @contextmanager
     def _using_workers(self) -> Iterator[None]:
@@ -164,11 +171,11 @@ class HabitatBackend:
         navmesh = cache_folder("habitat-navmeshes") / name
         with self._baking:
             if not navmesh.is_file():
-                stage = self._stage(scene)
+                stage = write_stage(scene, self._up)
                 self._baker = self._baker or Worker()
                 try:
                     with atomic_path(navmesh) as partial:
-                        self._baker.send(Bake(stage.config, body, str(partial.absolute())))
+                        self._baker.send(Bake(stage, body, str(partial.absolute())))
                         self._baker.wait_for(scene)
                 except BaseException:
                     self._stop_baker()

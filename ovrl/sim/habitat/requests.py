@@ -19,9 +19,16 @@ BYTES_PER_PIXEL = 4  # RGBA8, float32 metres and uint32 ids alike
 
 
 @dataclass(frozen=True)
-class Views:
-    stage: str
+class Stage:
+    config: str
     """A stage config file."""
+    counts_from_zero: bool
+    """Its semantic mesh uses 0 for an object, so the worker adds 1 wherever that mesh is hit."""
+
+
+@dataclass(frozen=True)
+class Views:
+    stage: Stage
     slots: list[int]
     """[V] places in the batch."""
     poses: list[list[float]]
@@ -41,7 +48,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Bake:
-    stage: str
+    stage: Stage
     body: Body
     out: str
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovrl.sim.backend import Camera
-from ovrl.sim.habitat.requests import Bake, Sensor, Views
+from ovrl.sim.habitat.requests import Bake, Sensor, Stage, Views
 
 EMPTY_STAGE = "NONE"
 SENSOR_TYPES = {
@@ -40,7 +40,7 @@ class Renderer:
     def _start(self) -> None:
         self._simulator = habitat_sim.Simulator(self._configuration(EMPTY_STAGE, semantic=False))
         self._home = self._simulator.get_active_scene_graph().get_root_node()
-        self._graphs: dict[tuple[str, Sensor], Any] = {}
+        self._graphs: dict[tuple[Stage, Sensor], Any] = {}
         self._sensors: dict[tuple[Camera, Sensor], Any] = {}
 
     def unload(self) -> None:
@@ -52,22 +52,31 @@ class Renderer:
     def draw(self, views: Views, camera: Camera, kinds: tuple[Sensor, ...], pixels_SNHW4: NDArray[np.uint8]) -> None:
         if any((views.stage, kind) not in self._graphs for kind in kinds):
             self._load(views.stage, semantic="semantic" in kinds)
-        renderer, size = self._simulator.renderer, magnum.Vector2i(camera.width, camera.height)
         for kind, pixels_NHW4 in zip(kinds, pixels_SNHW4, strict=True):
-            graph, sensor = self._graphs[views.stage, kind], self._sensor(camera, kind)
-            node, target, render_camera = sensor.node, sensor.render_target, sensor.render_camera
-            method, pixel_format = READERS[kind]
-            read = getattr(target, method)
-            node.parent = graph.get_root_node()
-            for slot, (x, y, z, yaw, pitch) in zip(views.slots, views.poses, strict=True):
-                node.translation = magnum.Vector3(x, y, z)
-                node.rotation = _turn(yaw, magnum.Vector3.y_axis()) * _turn(pitch, magnum.Vector3.x_axis())
-                with target:
-                    renderer.draw(render_camera, graph)
-                read(magnum.MutableImageView2D(pixel_format, size, pixels_NHW4[slot].reshape(-1)))
+            graph = self._graphs[views.stage, kind]
+            for slot, pose in zip(views.slots, views.poses, strict=True):
+                self._draw(graph, camera, kind, pose, pixels_NHW4[slot])
+                if kind == "semantic" and views.stage.counts_from_zero:
+                    # The background is drawn as 0 too, and only depth tells the two apart.
+                    self._draw(graph, camera, "depth", pose, depth_HW4 := np.empty_like(pixels_NHW4[slot]))
+                    ids_HW1 = pixels_NHW4[slot].view(np.uint32)
+                    ids_HW1 += depth_HW4.view(np.float32) > 0
 
-    def _load(self, stage: str, semantic: bool) -> None:
-        self._simulator.reconfigure(self._configuration(stage, semantic))
+    def _draw(self, graph: Any, camera: Camera, kind: Sensor, pose: list[float], pixels_HW4: NDArray[np.uint8]) -> None:
+        x, y, z, yaw, pitch = pose
+        sensor = self._sensor(camera, kind)
+        node, target = sensor.node, sensor.render_target
+        node.parent = graph.get_root_node()
+        node.translation = magnum.Vector3(x, y, z)
+        node.rotation = _turn(yaw, magnum.Vector3.y_axis()) * _turn(pitch, magnum.Vector3.x_axis())
+        with target:
+            self._simulator.renderer.draw(sensor.render_camera, graph)
+        method, pixel_format = READERS[kind]
+        size = magnum.Vector2i(camera.width, camera.height)
+        getattr(target, method)(magnum.MutableImageView2D(pixel_format, size, pixels_HW4.reshape(-1)))
+
+    def _load(self, stage: Stage, semantic: bool) -> None:
+        self._simulator.reconfigure(self._configuration(stage.config, semantic))
         self._graphs[stage, "rgb"] = self._graphs[stage, "depth"] = self._simulator.get_active_scene_graph()
         if semantic:
             self._graphs[stage, "semantic"] = self._simulator.get_active_semantic_scene_graph()
@@ -93,7 +102,7 @@ def bake(request: Bake) -> None:
     settings = habitat_sim.NavMeshSettings()
     settings.set_defaults()
     settings.agent_height, settings.agent_radius = request.body.height, request.body.radius
-    with habitat_sim.Simulator(_configuration(request.stage, [])) as simulator:
+    with habitat_sim.Simulator(_configuration(request.stage.config, [])) as simulator:
         if not simulator.recompute_navmesh(simulator.pathfinder, settings):
             raise RuntimeError("no navmesh could be built; check the scene's up axis, and that it is in metres")
         simulator.pathfinder.save_nav_mesh(request.out)
