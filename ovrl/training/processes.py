@@ -62,6 +62,15 @@ class World:
             dist.all_gather_object(items, item)
         return items
 
+    def join(self, rows: torch.Tensor) -> tuple[torch.Tensor, slice]:
+        """Every process's rows in turn, and the place of our own. Gradients flow back to the process that made each."""
+        counts = self.gather(len(rows))
+        own = slice(sum(counts[: self.rank]), sum(counts[: self.rank + 1]))
+        if self.size == 1:
+            return rows, own
+        padding = [0, 0] * (rows.ndim - 1) + [own.start, sum(counts) - own.stop]
+        return _SumOverProcesses.apply(torch.nn.functional.pad(rows, padding), self), own
+
     def share(self, count: int) -> range:
         """This process's part of `count` items. Parts differ in length by one at most."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
@@ -75,6 +84,17 @@ class World:
             "strategy": "ddp" if self.size > 1 else "auto",
             "plugins": [_Started(self)],
         }
+
+
+class _SumOverProcesses(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: torch.Tensor, world: World) -> torch.Tensor:
+        context.world = world
+        return world.sum(values)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return context.world.sum(gradient.contiguous()), None
 
 
 class _Started(LightningEnvironment):
