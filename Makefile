@@ -5,7 +5,7 @@ OVRL = $(VENV)/bin/ovrl
 
 # Only variables given on the command line count: names such as DATA and MODEL are common in people's shells.
 # Values are quoted, so that paths may hold spaces, quotes and dollar signs.
-unexport PRESET SIM OUT ARGS SCENES DATA MODEL METHOD INIT TASK ENCODER RUN EPISODES
+unexport PRESET SIM OUT ARGS SCENES DATA MODEL METHOD INIT TASK ENCODER RUN EPISODES LABELS
 given = $(if $(filter command line,$(origin $(1))),$(value $(1)))
 option = $(if $(call given,$(2)),--$(1) '$(subst ','\'',$(call given,$(2)))')
 PRESET_AND_SIM = $(call option,preset,PRESET) $(call option,sim,SIM)
@@ -43,17 +43,18 @@ episodes: install ## scenes -> episodes and demonstrations (SCENES=)
 collect-hgsp: install ## scenes -> WebDataset shards (SCENES=)
 	@$(OVRL) collect $(SCENES_OPTION) $(COMMON)
 
-pretrain: install ## shards -> encoder (DATA= MODEL= METHOD=)
+pretrain: install ## shards -> encoder (DATA= MODEL= METHOD=; for METHOD=ecl, SCENES= LABELS=)
 	@$(OVRL) pretrain $(call option,data,DATA) $(call option,model,MODEL) $(call option,method,METHOD) \
-		$(call option,init,INIT) $(COMMON)
+		$(call option,init,INIT) $(call option,labels,LABELS) $(SCENES_OPTION) $(COMMON)
 
-finetune: install ## encoder -> policy (TASK= ENCODER= SCENES= EPISODES= METHOD= RUN= MODEL=)
+finetune: install ## encoder -> policy (TASK= ENCODER= SCENES= EPISODES= METHOD= RUN= MODEL= DATA= LABELS=)
 	@$(OVRL) finetune $(call option,task,TASK) $(call option,encoder,ENCODER) $(call option,model,MODEL) \
-		$(call option,method,METHOD) $(call option,run,RUN) $(call option,episodes,EPISODES) $(SCENES_OPTION) $(COMMON)
+		$(call option,method,METHOD) $(call option,run,RUN) $(call option,episodes,EPISODES) \
+		$(call option,data,DATA) $(call option,labels,LABELS) $(SCENES_OPTION) $(COMMON)
 
-evaluate: install ## policy -> scores, videos, report (RUN= SCENES= EPISODES=)
+evaluate: install ## policy -> scores, videos, report (RUN= SCENES= EPISODES= DATA= LABELS=)
 	@$(OVRL) evaluate $(call option,run,RUN) $(call option,task,TASK) $(call option,episodes,EPISODES) \
-		$(SCENES_OPTION) $(COMMON)
+		$(call option,data,DATA) $(call option,labels,LABELS) $(SCENES_OPTION) $(COMMON)
 
 doctor: install ## check the installation and the data
 	@$(OVRL) doctor $(SCENES_OPTION) $(call option,sim,SIM) $(call given,ARGS)

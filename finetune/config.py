@@ -10,7 +10,7 @@ from ovrl.models.names import check_model
 from ovrl.runs.config import require_at_least
 from ovrl.tasks.definitions import TaskName
 from ovrl.tasks.rewards import RewardConfig
-from ovrl.training.settings import BatchConfig, OptimiserConfig, PPOConfig, TrainerConfig
+from ovrl.training.settings import BatchConfig, DDPPOConfig, OptimiserConfig, TrainerConfig
 
 
 @dataclass(kw_only=True)
@@ -89,7 +89,7 @@ class FinetuneConfig(TrainerConfig):
     agent: AgentConfig = field(default_factory=AgentConfig)
     batch: BatchConfig = field(default_factory=BatchConfig)
     optimiser: OptimiserConfig = field(default_factory=OptimiserConfig)
-    ppo: PPOConfig = field(default_factory=PPOConfig)
+    ppo: DDPPOConfig = field(default_factory=DDPPOConfig)
     reward: RewardConfig = field(default_factory=RewardConfig)
     cloning: CloningConfig = field(default_factory=CloningConfig)
     stages: StagesConfig = field(default_factory=StagesConfig)

@@ -1,6 +1,7 @@
 """Contact sheets and videos. Pictures are uint8 [H, W, 3]."""
 
 import math
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import chain
@@ -8,12 +9,14 @@ from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
-from numpy.typing import ArrayLike
-from PIL import Image, ImageDraw
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image, ImageColor, ImageDraw
 
 from ovrl.files import atomic_path
+from ovrl.scenes.categories import CATEGORIES
 
 GAP = 2
+PALETTE = ("#f97316", "#a855f7", "#22c55e", "#06b6d4", "#ec4899", "#eab308", "#84cc16", "#f43f5e", "#14b8a6")
 
 
 def contact_sheet(
@@ -31,6 +34,27 @@ def contact_sheet(
         if captions:
             draw.text((left + 3, top + 2), captions[index], fill="white", stroke_width=1, stroke_fill="black")
     return sheet
+
+
+def class_colour(name: str) -> tuple[int, int, int]:
+    """The same for a category in every picture."""
+    number = CATEGORIES.get(name, zlib.crc32(name.encode()))
+    return ImageColor.getrgb(PALETTE[number % len(PALETTE)])[:3]
+
+
+def draw_objects(
+    rgb_HWC: NDArray[np.uint8], objects: Iterable[tuple[str, Sequence[float], ArrayLike]], height: int
+) -> Image.Image:
+    """A frame, scaled to `height`, under each object's caption, box and mask. A caption starts with the category."""
+    scale = height / len(rgb_HWC)
+    picture = Image.fromarray(rgb_HWC).resize((round(rgb_HWC.shape[1] * scale), height))
+    draw = ImageDraw.Draw(picture)
+    for caption, box, mask_HW in objects:
+        colour, corners = class_colour(caption.split(":")[0]), [side * scale for side in box]
+        picture.paste(colour, mask=Image.fromarray(np.asarray(mask_HW, np.uint8) * 110).resize(picture.size))
+        draw.rectangle(corners, outline=colour)
+        draw.text((corners[0] + 2, corners[1] + 1), caption, fill="white", stroke_width=1, stroke_fill="black")
+    return picture
 
 
 def save_picture(path: Path, picture: Image.Image) -> None:

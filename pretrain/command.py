@@ -6,14 +6,17 @@ from pathlib import Path
 
 from ovrl.errors import OvrlError
 from ovrl.models.names import MODELS, is_download
-from ovrl.runs.config import Preset, choose_preset, parse
+from ovrl.runs.config import Preset, choose_preset, parse, peek
 from ovrl.runs.folders import inherited_preset, stage_input
 
 from .config import PretrainConfig, backbone_spec, check, plan_schedule
+from .ecl import command as ecl
 
 
 def main(argv: list[str]) -> None:
-    """Pretrain an encoder on shards or images, by MAE, data2vec or DINO."""
+    """Pretrain an encoder on shards or images, by MAE, data2vec or DINO; or while exploring, by ECL."""
+    if peek(argv, "method") == "ecl":
+        return ecl.main(argv)
     given = parse("pretrain", PretrainConfig, argv)
     if given.model is not None:
         backbone_spec(replace(given, image_size=224))  # a mistyped model fails before the data is looked for

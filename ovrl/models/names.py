@@ -37,6 +37,7 @@ VITS = {
 BEITS = {name.replace("vit_", "beit_"): shape for name, shape in VITS.items()}
 RESNETS = {
     "resnet_tiny": ResNetShape(16, (1, 1)),
+    "resnet_mini": ResNetShape(16, (1, 2, 2)),
     "resnet50_half": ResNetShape(32, (3, 4, 6, 3)),
     "resnet50": ResNetShape(64, (3, 4, 6, 3)),
 }

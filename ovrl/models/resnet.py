@@ -30,6 +30,7 @@ class GroupNormResNet(nn.Module):
             self.add_module(name, nn.Sequential(first, *rest))
             channels = wide
         self.num_features = channels
+        self.stage_widths = [channels >> later for later in reversed(range(len(shape.blocks)))]
 
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
@@ -37,8 +38,11 @@ class GroupNormResNet(nn.Module):
             elif isinstance(module, Bottleneck):
                 nn.init.zeros_(module.bn3.weight)
 
-    def forward_features(self, images_BCHW: Tensor) -> Tensor:
-        map_BCHW = self.maxpool(self.bn1(self.conv1(images_BCHW)).relu())
+    def stages(self, images_BCHW: Tensor) -> list[Tensor]:
+        maps = [self.maxpool(self.bn1(self.conv1(images_BCHW)).relu())]
         for name in self.stage_names:
-            map_BCHW = self.get_submodule(name)(map_BCHW)
-        return map_BCHW
+            maps.append(self.get_submodule(name)(maps[-1]))
+        return maps[1:]
+
+    def forward_features(self, images_BCHW: Tensor) -> Tensor:
+        return self.stages(images_BCHW)[-1]

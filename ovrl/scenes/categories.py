@@ -1,6 +1,7 @@
 """ObjectNav's six categories, and the free-text labels that mean them."""
 
 import re
+from collections.abc import Sequence
 
 CATEGORIES = {"chair": 0, "bed": 1, "plant": 2, "toilet": 3, "tv_monitor": 4, "sofa": 5}
 """HM3D's task ids."""
@@ -20,4 +21,15 @@ _CATEGORY_OF = {label: category for category, labels in _LABELS.items() for labe
 
 
 def category_of(label: str) -> str | None:
-    return _CATEGORY_OF.get(re.sub(r"[\s_-]+", " ", label).strip().lower())
+    return _CATEGORY_OF.get(_plain(label))
+
+
+def class_of(label: str, categories: Sequence[str]) -> int:
+    """The label's place among `categories`, counted from 1; 0 is the background. Its own name beats a synonym."""
+    names = [_plain(category) for category in categories]
+    meanings = (_plain(label), _plain(category_of(label) or ""))
+    return next((names.index(meaning) + 1 for meaning in meanings if meaning in names), 0)
+
+
+def _plain(label: str) -> str:
+    return re.sub(r"[\s_-]+", " ", label).strip().lower()

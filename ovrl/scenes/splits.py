@@ -31,3 +31,13 @@ MP3D_TEST = tuple(
     fzynW3qQPVF gYvKGZ5eRqb gxdoqLR6rwA jtcxE69GiFV pa4otMbVnkk q9vSo1VnCiC rqfALeAoiTq wc2JMjhGNzB yqstnuAEVhm
     """.split()
 )
+
+# Gibson's "tiny" split, which has semantic labels. ECL explores these.
+GIBSON_TINY_TRAIN = tuple(
+    """
+    Allensville Beechwood Benevolence Coffeen Cosmos Forkland Hanson Hiteman Klickitat Lakeville Leonardo Lindenwood
+    Marstons Merom Mifflinburg Newfields Onaga Pinesdale Pomaria Ranchester Shelbyville Stockman Tolstoy Wainscott
+    Woodbine
+    """.split()
+)
+GIBSON_TINY_VAL = ("Collierville", "Corozal", "Darden", "Markleeville", "Wiconisco")

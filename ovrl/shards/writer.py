@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -28,6 +29,8 @@ class Sample:
     """The `ovrl.sim.backend.Action` that led to this frame."""
     jpeg: bytes
     blank: bool = False
+    objects: list[dict[str, Any]] | None = None
+    """In a labelled frame; see `ovrl.shards.objects`."""
 
     @property
     def key(self) -> str:
@@ -38,7 +41,8 @@ class Sample:
         """The sample's `.json` member."""
         place = {"scene": self.scene, "trajectory": self.trajectory, "step": self.step}
         pose = {"position": self.position, "yaw": self.yaw}
-        return json.dumps(place | {"pose": pose, "action": self.action}).encode()
+        objects = {} if self.objects is None else {"objects": self.objects}
+        return json.dumps(place | {"pose": pose, "action": self.action} | objects).encode()
 
 
 def write_shard(folder: Path, name: str, samples: Iterable[Sample]) -> Shard:

@@ -89,8 +89,14 @@ class PPOConfig:
     """Of generalised advantage estimation."""
     normalise_advantages: bool = False
     """Standardise them over each device's rollout."""
-    straggler_share: float = 0.6
-    """Once this share of devices has finished a rollout, the rest stop theirs if a quarter is done. 1 waits for all."""
 
     def __post_init__(self) -> None:
         require_at_least(self, epochs=1, clip=1e-6, value_weight=0, entropy_weight=0, discount=0, gae_lambda=0)
+
+
+@dataclass(kw_only=True)
+class DDPPOConfig(PPOConfig):
+    """Proximal policy optimisation, on devices that do not wait for the slowest."""
+
+    straggler_share: float = 0.6
+    """Once this share of devices has finished a rollout, the rest stop theirs if a quarter is done. 1 waits for all."""

@@ -1,0 +1,1 @@
+"""Embodied contrastive learning: pretraining while exploring."""
