@@ -5,13 +5,14 @@ best path so far get a path of their own, so the answer is the plain minimum.
 Shapes: N starts, G goals, V vertices, L lines of sight.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ovrl.navmesh.detour import MAX_CORNERS
-from ovrl.navmesh.geometry import INFINITY, ZERO, Array, as_points, fill, gap, inner, kernel, put, row
+from ovrl.navmesh.geometry import INFINITY, ZERO, Array, as_points, fill, gap, inner, kernel, put, row, variable
 from ovrl.navmesh.paths import Place, coincide, find_path, locate, new_search
 from ovrl.navmesh.sight import HIDDEN, View, look, new_view, sightlines
 from ovrl.navmesh.surface import NONE, Surface
@@ -42,6 +43,19 @@ class Guide(NamedTuple):
     """That goal."""
 
 
+class Goals(NamedTuple):
+    """All that the kernels need."""
+
+    surface: Surface
+    places: Array
+    """[G] records of `GOAL`, without the goals that are off the navmesh."""
+    guide: Guide
+
+
+_NO_LINES = Lines(np.zeros(1, np.int64), np.empty(0, LINE))
+_NO_GUIDE = Guide(np.empty((0, 3), np.float32), _NO_LINES, _NO_LINES, np.empty(0, np.float32), np.empty(0, np.int32))
+
+
 def _lines_to(surface: Surface, vertices_V3: Array, homes: Array, points: Array, names: Array) -> Lines:
     """Lines from the vertices to the points that see them. Points of the same name are one end."""
     pairs_L2, needed = np.empty((0, 2), np.int64), 64 * len(homes) + 1
@@ -64,25 +78,29 @@ def lines_between_vertices(surface: Surface, vertices_V3: Array) -> Lines:
     return _lines_to(surface, vertices_V3, np.nonzero(used_P6)[0].copy(), vertices_V3[names], names)
 
 
-class ManyGoals:
+class PreparedGoals:
     """A `GoalSet`. It is read-only once made, so threads can share it."""
 
-    def __init__(self, surface: Surface, vertices_V3: Array, to_vertices: Lines, points: NDArray[np.float32]) -> None:
+    def __init__(self, surface: Surface, points: NDArray[np.float32], graph: Callable[[], tuple[Array, Lines]]) -> None:
+        """`graph` gives the vertices and the lines between them, which a single goal does not need."""
         self.points = points
-        self._surface = surface
-        goals = _locate_goals(surface, points)
-        self._goals = goals = goals[goals["polygon"] != NONE]
-        anchors_G3 = goals["points"][:, 1].copy()
-        to_goals = _lines_to(surface, vertices_V3, goals["polygon"].copy(), anchors_G3, np.arange(len(goals)))
-        sees_goal_V = np.diff(to_goals.starts) > 0
-        closest = to_goals.lines[to_goals.starts[:-1][sees_goal_V]]
-        remaining_V, nearest_V = np.full(len(vertices_V3), INFINITY), np.full(len(vertices_V3), NONE, np.int32)
-        remaining_V[sees_goal_V], nearest_V[sees_goal_V] = closest["length"], closest["end"]
-        _spread(to_vertices, remaining_V, nearest_V, np.zeros_like(remaining_V), INFINITY)
-        self._guide = Guide(vertices_V3, to_vertices, to_goals, remaining_V, nearest_V)
+        places = _locate_goals(surface, points)
+        places = places[places["polygon"] != NONE]
+        self.prepared = Goals(surface, places, _guide(surface, places, *graph()) if len(places) > 1 else _NO_GUIDE)
 
     def distance(self, starts: ArrayLike) -> NDArray[np.float32]:
-        return _distances(self._surface, self._guide, self._goals, as_points(starts))
+        return goal_distances(self.prepared, as_points(starts))
+
+
+def _guide(surface: Surface, goals: Array, vertices_V3: Array, to_vertices: Lines) -> Guide:
+    anchors_G3 = goals["points"][:, 1].copy()
+    to_goals = _lines_to(surface, vertices_V3, goals["polygon"].copy(), anchors_G3, np.arange(len(goals)))
+    sees_goal_V = np.diff(to_goals.starts) > 0
+    closest = to_goals.lines[to_goals.starts[:-1][sees_goal_V]]
+    remaining_V, nearest_V = np.full(len(vertices_V3), INFINITY), np.full(len(vertices_V3), NONE, np.int32)
+    remaining_V[sees_goal_V], nearest_V[sees_goal_V] = closest["length"], closest["end"]
+    _spread(to_vertices, remaining_V, nearest_V, np.zeros_like(remaining_V), INFINITY)
+    return Guide(vertices_V3, to_vertices, to_goals, remaining_V, nearest_V)
 
 
 @kernel
@@ -155,7 +173,8 @@ def _bound_round_corners(guide: Guide, reached_V: Array, bounds_G: Array, limit:
 
 
 @kernel
-def _distances(surface: Surface, guide: Guide, goals: Array, starts_N3: Array) -> Array:
+def goal_distances(prepared: Goals, starts_N3: Array) -> Array:
+    surface, goals, guide = prepared
     polygons, vertex_count = surface.polygons, len(guide.vertices_V3)
     search, view = new_search(len(polygons)), new_view(len(polygons), vertex_count)
     reached_V, unused_V = np.empty(vertex_count, np.float32), np.empty(vertex_count, np.int32)
@@ -163,7 +182,10 @@ def _distances(surface: Surface, guide: Guide, goals: Array, starts_N3: Array) -
     for index in range(len(starts_N3)):
         distances_N[index] = INFINITY
         start = locate(surface, row(starts_N3, index))
-        if start.polygon == NONE:
+        if start.polygon == NONE or len(goals) == 0:
+            continue
+        if len(goals) == 1:
+            distances_N[index] = find_path(polygons, search, start, _place(goals, variable(0)))[1]
             continue
         look(polygons, view, start.polygon, start.anchor)
         first = _bound_by_sight(guide, goals, view, start, reached_V, bounds_G)

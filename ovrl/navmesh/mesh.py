@@ -15,7 +15,7 @@ from ovrl.errors import OvrlError
 from ovrl.navmesh.baking.bake import HasTriangles, bake_tile
 from ovrl.navmesh.detour import Settings, Tile, read_tile, write_tile
 from ovrl.navmesh.geometry import as_points
-from ovrl.navmesh.goals import Lines, ManyGoals, lines_between_vertices
+from ovrl.navmesh.goals import Lines, PreparedGoals, lines_between_vertices
 from ovrl.navmesh.nearest import clearances, project_all
 from ovrl.navmesh.paths import find_paths
 from ovrl.navmesh.stepping import step_all
@@ -23,8 +23,6 @@ from ovrl.navmesh.surface import NONE, height_triangles, normals, polygon_areas,
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
-
-    from ovrl.sim.backend import GoalSet
 
 NAVIGABLE_FLAT_METRES, NAVIGABLE_VERTICAL_METRES = 0.01, 0.5
 
@@ -67,12 +65,9 @@ class NavMesh:
         """[N] geodesic distances; inf where there is no path."""
         return find_paths(self._surface, *_paired(starts, goals))[0]
 
-    def goal_set(self, goals: ArrayLike) -> GoalSet:
+    def goal_set(self, goals: ArrayLike) -> PreparedGoals:
         """Prepare goals [G, 3] for many queries of the distance to the nearest."""
-        goals_G3 = as_points(goals)
-        if len(goals_G3) == 1:
-            return _OneGoal(self, goals_G3)
-        return ManyGoals(self._surface, np.array(self.tile.vertices), self._sightlines, goals_G3)
+        return PreparedGoals(self._surface, as_points(goals), lambda: self._sightlines)
 
     def path(self, start: ArrayLike, goal: ArrayLike) -> NDArray[np.float32] | None:
         """[K, 3] corners from start to goal, or None."""
@@ -99,16 +94,9 @@ class NavMesh:
         return sample_points(self.triangles, count, rng)
 
     @cached_property
-    def _sightlines(self) -> Lines:
-        return lines_between_vertices(self._surface, self.tile.vertices)
-
-
-class _OneGoal:
-    def __init__(self, navmesh: NavMesh, points: NDArray[np.float32]) -> None:
-        self._navmesh, self.points = navmesh, points
-
-    def distance(self, starts: ArrayLike) -> NDArray[np.float32]:
-        return self._navmesh.distance(starts, self.points)
+    def _sightlines(self) -> tuple[NDArray[np.float32], Lines]:
+        vertices_V3 = np.array(self.tile.vertices)  # writable, as every array of a kernel is
+        return vertices_V3, lines_between_vertices(self._surface, vertices_V3)
 
 
 def _paired(first: ArrayLike, second: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

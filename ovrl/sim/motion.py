@@ -1,4 +1,4 @@
-"""Habitat's discrete actions, applied to many agents in one scene.
+"""Habitat's discrete actions, applied to many agents.
 
 With sliding off, the last bit of a position decides whether an agent at a wall stays or slips along it. So the
 arithmetic is habitat-sim's own: float32 positions, and a float32 quaternion for the heading. A yaw is that
@@ -7,7 +7,7 @@ Shapes: N agents. Angles are radians.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,7 +26,7 @@ from ovrl.navmesh.geometry import (
     row,
     squared_gap,
 )
-from ovrl.sim.backend import STEP_METRES, TURN_DEGREES, Action, Pathfinder
+from ovrl.sim.backend import STEP_METRES, TURN_DEGREES, Action
 
 TURN_RADIANS = math.radians(TURN_DEGREES)
 STEP = np.float32(STEP_METRES)
@@ -34,6 +34,12 @@ HALF_TURN_SINE, HALF_TURN_COSINE = (np.float32(ratio(np.float32(TURN_RADIANS / 2
 COLLISION_SLACK = 1e-5
 ROUNDING_METRES = 1e-5
 STOP, FORWARD, LEFT, RIGHT, UP, DOWN = (int(action) for action in Action)
+
+
+class Ground(Protocol):
+    """What moving needs of a `Pathfinder`. Every call has a row for each agent, in order."""
+
+    def step(self, origins_N3: Array, targets_N3: Array, sliding: bool, /) -> NDArray[np.float32]: ...
 
 
 class Moved(NamedTuple):
@@ -46,7 +52,7 @@ class Moved(NamedTuple):
 
 
 def move(
-    pathfinder: Pathfinder,
+    pathfinder: Ground,
     positions_N3: ArrayLike,
     yaws_N: ArrayLike,
     pitches_N: ArrayLike,
@@ -74,8 +80,8 @@ def move(
     return Moved(ends_N3, yaws, pitches, _settle(origins_N3, targets_N3, ends_N3, actions))
 
 
-def _leave_walls(pathfinder: Pathfinder, origins_N3: Array, targets_N3: Array, ends_N3: Array, held_N: Array) -> Array:
-    """Step again from a millimetre ahead, where that is on the navmesh. Every call has all rows, in order."""
+def _leave_walls(pathfinder: Ground, origins_N3: Array, targets_N3: Array, ends_N3: Array, held_N: Array) -> Array:
+    """Step again from a millimetre ahead, where that is on the navmesh."""
     ahead_N3 = origins_N3 + (targets_N3 - origins_N3) * (MILLIMETRE / STEP)
     reached_N3 = pathfinder.step(origins_N3, ahead_N3, True)
     free_N = held_N & (np.abs(reached_N3 - ahead_N3)[:, ::2].max(1) < ROUNDING_METRES)

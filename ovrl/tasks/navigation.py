@@ -5,17 +5,19 @@ Shapes: E environments, N chosen slots, S pixels.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from ovrl.errors import OvrlError
+from ovrl.navmesh.goals import PreparedGoals
+from ovrl.navmesh.slots import NavMeshSlots
 from ovrl.sim.backend import Action, Backend, Camera, GoalSet, Pathfinder
+from ovrl.sim.embedded import EmbeddedBackend
 from ovrl.sim.motion import move
 from ovrl.tasks.definitions import ANGLE_SUCCESS_RADIANS, Task
 from ovrl.tasks.episodes import Episode
@@ -53,6 +55,7 @@ class Navigation:
         self.steps, self.collisions = np.zeros((2, size), np.int64)
         self.stopped, self.collided = np.zeros((2, size), bool)
         self._view_points: dict[tuple[Path, bytes], GoalSet] = {}
+        self._scenes = NavMeshSlots(size) if isinstance(backend, EmbeddedBackend) else _PathfinderSlots(self.trials)
 
     def prepare(self, episode: Episode, scene: Path, goal_yaw: float | None = None) -> Trial:
         """`goal_yaw` replaces the episode's own heading for the goal image, as training does."""
@@ -71,6 +74,8 @@ class Navigation:
 
     def begin(self, slot: int, trial: Trial) -> None:
         self.trials[slot] = trial
+        if isinstance(self._scenes, NavMeshSlots):
+            self._scenes.place(slot, cast(PreparedGoals, trial.goals))
         self.positions[slot] = self.starts[slot] = trial.episode.start_position
         self.yaws[slot] = self.start_yaws[slot] = trial.episode.start_yaw
         self.goal_positions[slot], self.goal_yaws[slot] = trial.episode.goals[0], trial.goal_yaw
@@ -80,18 +85,16 @@ class Navigation:
 
     def step(self, slots: Slots, actions_N: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Act in each slot. Returns which of them have ended."""
-        trials = [self.trials[slot] for slot in slots.tolist()]
         before_N3 = self.positions[slots]
-        scenes = cast(Pathfinder, _EachInItsScene([trial.pathfinder for trial in trials]))
         pose, body = (before_N3, self.yaws[slots], self.pitches[slots]), self.task.body
-        moved = move(scenes, *pose, actions_N, body.sliding, body.sticky_walls)
+        moved = move(_Chosen(self._scenes, slots), *pose, actions_N, body.sliding, body.sticky_walls)
         self.positions[slots], self.yaws[slots], self.pitches[slots], self.collided[slots] = moved
 
         walked_N = np.linalg.norm(moved.positions - before_N3, axis=1)
-        for index in np.flatnonzero(walked_N > REMEASURE_METRES).tolist():
-            distance = trials[index].goals.distance(moved.positions[index : index + 1])[0]
-            if distance < np.inf:  # the path search has limits; a failure must not poison rewards and means
-                self.distances[slots[index]] = distance
+        far_N = walked_N > REMEASURE_METRES
+        distances = self._scenes.distance(slots[far_N], moved.positions[far_N])
+        found = distances < np.inf  # the path search has limits; a failure must not poison rewards and means
+        self.distances[slots[far_N][found]] = distances[found]
         self.path_lengths[slots] += walked_N
         self.collisions[slots] += moved.collided
         self.steps[slots] += 1
@@ -137,17 +140,30 @@ class Navigation:
         return measures
 
 
-class _EachInItsScene:
-    """The `step` of a pathfinder whose row i is answered by `pathfinders[i]`."""
+class _PathfinderSlots:
+    """What `NavMeshSlots` does in one call, through any back end's pathfinders."""
 
-    def __init__(self, pathfinders: Sequence[Pathfinder]) -> None:
-        self._rows: dict[Pathfinder, list[int]] = defaultdict(list)
-        for row, pathfinder in enumerate(pathfinders):
-            self._rows[pathfinder].append(row)
+    def __init__(self, trials: dict[int, Trial]) -> None:
+        self._trials = trials
 
-    def step(self, origins_N3: Floats, targets_N3: Floats, sliding: bool) -> Floats:
-        ends_N3 = np.empty_like(origins_N3, np.float32)
-        for pathfinder, rows in self._rows.items():
-            chosen = slice(rows[0], rows[0] + 1) if len(rows) == 1 else rows  # a slice copies nothing
-            ends_N3[chosen] = pathfinder.step(origins_N3[chosen], targets_N3[chosen], sliding)
+    def step(self, slots: Slots, origins_N3: Floats, targets_N3: Floats, sliding: bool) -> NDArray[np.float32]:
+        ends_N3, rows_of = np.empty_like(origins_N3, np.float32), defaultdict(list)
+        for row, slot in enumerate(slots.tolist()):
+            rows_of[self._trials[slot].pathfinder].append(row)
+        for pathfinder, rows in rows_of.items():
+            ends_N3[rows] = pathfinder.step(origins_N3[rows], targets_N3[rows], sliding)
         return ends_N3
+
+    def distance(self, slots: Slots, starts_N3: Floats) -> NDArray[np.float32]:
+        pairs = zip(slots.tolist(), starts_N3[:, None], strict=True)
+        return np.array([self._trials[slot].goals.distance(start_13)[0] for slot, start_13 in pairs], np.float32)
+
+
+class _Chosen(NamedTuple):
+    """The ground under some slots."""
+
+    scenes: NavMeshSlots | _PathfinderSlots
+    slots: Slots
+
+    def step(self, origins_N3: Floats, targets_N3: Floats, sliding: bool) -> NDArray[np.float32]:
+        return self.scenes.step(self.slots, origins_N3, targets_N3, sliding)

@@ -12,7 +12,7 @@ def assert_plain_minimum(navmesh, rng):
     inside = navmesh.random_points(120, rng)
     at_walls = navmesh.step(inside[:40], inside[:40] + rng.normal(0, 1, (40, 3)) * (1, 0, 1))
     off_the_floor = inside[:40] + rng.normal(0, 0.3, (40, 3))
-    for goals in (view_points, corners[:4], off_the_floor[:4]):
+    for goals in (view_points, corners[:4], off_the_floor[:4], inside[:1]):
         starts = np.concatenate(
             [inside, corners, at_walls, off_the_floor, goals[:4], goals[:4] + np.array([0, 0.1, 0])]
         )

@@ -1,6 +1,7 @@
 import math
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -118,6 +119,35 @@ def test_environments_in_different_scenes_step_as_they_would_alone(backend, hall
             single.step(FIRST, actions[slot : slot + 1])
     np.testing.assert_array_equal(together.positions, [single.positions[0] for single in alone])
     np.testing.assert_array_equal(together.distances, [single.distances[0] for single in alone])
+
+
+@pytest.mark.parametrize(("task", "goal_count"), [(IMAGENAV, 1), (OBJECTNAV, 20)])
+def test_one_call_for_all_scenes_equals_asking_each_pathfinder(backend, hall, house, task, goal_count):
+    rng, size = np.random.default_rng(0), 12
+    fast, plain = Navigation(task, backend, size), Navigation(task, SimpleNamespace(), size)
+
+    def begin(slot):
+        scene = [hall, house / "house.glb"][rng.integers(2)]
+        points = backend.pathfinder(scene, task.body).random_points(goal_count + 1, rng)
+        try:
+            trial = fast.prepare(Episode(slot, "", points[0], rng.uniform(0, 6), points[1:]), scene)
+        except UnreachableGoal:
+            return begin(slot)
+        for navigation in (fast, plain):
+            navigation.begin(slot, trial)
+
+    for slot in range(size):
+        begin(slot)
+    for _ in range(150):
+        slots = rng.permutation(size)[: rng.integers(size + 1)]
+        actions = rng.choice([FORWARD] * 30 + [LEFT, RIGHT] * 3 + [UP, STOP], len(slots))
+        ended = fast.step(slots, actions)
+        np.testing.assert_array_equal(ended, plain.step(slots, actions))
+        for name in ("positions", "yaws", "distances", "path_lengths", "collisions"):
+            np.testing.assert_array_equal(getattr(fast, name), getattr(plain, name), name)
+        for slot in slots[ended].tolist():
+            begin(slot)
+    assert fast.collisions.any() and (fast.distances != fast.start_distances).any()
 
 
 @pytest.mark.parametrize(("camera", "size"), [(OBJECTNAV_CAMERA, 256), (Camera(86, 64, 79), 64)])
