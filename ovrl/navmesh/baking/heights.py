@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ovrl.navmesh.baking.floor import Floor
-from ovrl.navmesh.baking.outlines import squared_errors
+from ovrl.navmesh.baking.lines import needed_points, squared_errors
 from ovrl.navmesh.baking.plane import edges
 from ovrl.navmesh.baking.triangles import Triangle, insert_point, zip_outline
 from ovrl.navmesh.baking.voxels import Grid
-from ovrl.navmesh.geometry import Array, kernel
+from ovrl.navmesh.geometry import INFINITY, Array, kernel
 from ovrl.navmesh.surface import NONE
 
 MAX_VERTICES, MAX_EDGE_PIECES = 127, 31
 SEARCH_CELLS = 2
+FLATTEN = np.array([1, 0, 1], np.float32)
 JITTER_FACTORS = np.array([0x8DA6B343, 0xD8163841])
 """Samples are moved off their grid by a tenth of a cell, or they would lie on common circles."""
 
@@ -121,31 +122,24 @@ def _edge_points(patch: _Patch, start: Array, end: Array, spacing: Array, error:
     along = end - start
     pieces = max(min(1 + math.floor(np.sqrt((along[::2] ** 2).sum()) / spacing), MAX_EDGE_PIECES, room), 1)
     samples_N3 = patch.drop(start + along * (np.arange(pieces + 1, dtype=np.float32) / np.float32(pieces))[:, None])
-
-    def needed(first: int, last: int) -> list[Array]:
-        errors = squared_errors(samples_N3[first + 1 : last], samples_N3[first], samples_N3[last])
-        if not (errors > error * error).any():
-            return []
-        worst = first + 1 + int(errors.argmax())
-        return [*needed(first, worst), samples_N3[worst], *needed(worst, last)]
-
-    return needed(0, pieces)
+    return list(samples_N3[needed_points(samples_N3, error, INFINITY)][1:-1])
 
 
 def _inner_samples(patch: _Patch, corners_K3: Array, spacing: Array) -> Array:
     """[N, 3] floor points on a grid, well inside the polygon; none if it is narrow."""
-    starts_K12, ends_K12 = corners_K3[:, None, ::2], np.roll(corners_K3, -1, 0)[:, None, ::2]
-    if np.sqrt(squared_errors(corners_K3[:, ::2], starts_K12, ends_K12).max(1).min()) < 2 * spacing:
+    ring_K3 = corners_K3 * FLATTEN
+    if np.sqrt(squared_errors(ring_K3, ring_K3).max(1).min()) < 2 * spacing:
         return corners_K3[:0]
     low, high = corners_K3.min(0), corners_K3.max(0)
     xs, zs = (np.arange(np.floor(low[a] / spacing), np.ceil(high[a] / spacing), dtype=np.float32) for a in (0, 2))
     flat_N2 = np.stack(np.meshgrid(xs, zs), -1).reshape(-1, 2) * spacing
+    starts_K12, ends_K12 = corners_K3[:, None, ::2], np.roll(corners_K3, -1, 0)[:, None, ::2]
     along_K12, offsets_KN2 = ends_K12 - starts_K12, flat_N2 - starts_K12
     inside_N = (offsets_KN2[..., 0] * along_K12[..., 1] > offsets_KN2[..., 1] * along_K12[..., 0]).all(0)
+    samples_N3 = np.insert(flat_N2[inside_N], 1, (low[1] + high[1]) / 2, 1)
     # Recast compares the squared distance with half the spacing.
-    flat_N2 = flat_N2[inside_N & (squared_errors(flat_N2, starts_K12, ends_K12).min(0) >= spacing / 2)]
-    samples_N3 = patch.drop(np.insert(flat_N2, 1, (low[1] + high[1]) / 2, 1))
-    noise_N2 = (np.arange(len(flat_N2))[:, None] * JITTER_FACTORS & 0xFFFF).astype(np.float32) / 65535 * 2 - 1
+    samples_N3 = patch.drop(samples_N3[squared_errors(samples_N3 * FLATTEN, ring_K3).min(0) >= spacing / 2])
+    noise_N2 = (np.arange(len(samples_N3))[:, None] * JITTER_FACTORS & 0xFFFF).astype(np.float32) / 65535 * 2 - 1
     samples_N3[:, ::2] += noise_N2 * patch.grid.cell_size * np.float32(0.1)
     return samples_N3
 

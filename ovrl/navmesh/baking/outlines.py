@@ -4,15 +4,14 @@ Shapes: B steps along a border.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ovrl.navmesh.baking.borders import Border
+from ovrl.navmesh.baking.lines import needed_points
 from ovrl.navmesh.baking.plane import Corner, blocked, edges, opens_towards
-from ovrl.navmesh.geometry import Array, flat_squared_gap, turn
+from ovrl.navmesh.geometry import flat_squared_gap, turn
 
 
 class Outline(NamedTuple):
@@ -46,44 +45,17 @@ def _simplify(border: Border, wall_error: float, longest_wall: int) -> list[Corn
     if not kept:
         ranks_B = flat_B2[:, 0] * (flat_B2[:, 1].max() + 1) + flat_B2[:, 1]
         kept = [int(ranks_B.argmin()), int(ranks_B.argmax())]
-    twice_2B2 = np.tile(flat_B2, (2, 1)).astype(np.float32)
-    for choose in (partial(_furthest, limit=wall_error), partial(_middle, limit=longest_wall)):
-        kept = [index for a, b in edges(kept) for index in _divide(border, twice_2B2, a, b, choose)]
-    corners = [(x, y, z) for x, y, z in border.corners[kept].tolist()]
-    return [corner for corner, following in edges(corners) if corner[::2] != following[::2]]
-
-
-def _divide(border: Border, twice_2B2: Array, start: int, end: int, choose: Callable[[Array], int]) -> list[int]:
-    """The corners kept from `start` up to `end`. A wall is read from its lesser end, so its direction cannot matter."""
-    count = len(border.corners)
-    if border.beyond[(start + 1) % count]:
-        return [start]
-    kept, stops = [start], [start + (end - start) % count]
-    while stops:
-        wall = twice_2B2[kept[-1] : stops[-1] + 1]
-        forwards = wall[0].tolist() < wall[-1].tolist()
-        offset = choose(wall if forwards else wall[::-1]) if len(wall) > 2 else 0
-        if offset:
-            stops.append(kept[-1] + offset if forwards else stops[-1] - offset)
+    count, indices = len(flat_B2), []
+    twice_2B3 = np.tile(border.corners * (1, 0, 1), (2, 1)).astype(np.float32)
+    for start, end in edges(kept):
+        if border.beyond[(start + 1) % count]:
+            indices.append(start)
         else:
-            kept.append(stops.pop())
-    return [index % count for index in kept[:-1]]
-
-
-def _furthest(wall_B2: Array, limit: float) -> int:
-    errors = squared_errors(wall_B2, wall_B2[0], wall_B2[-1])
-    return int(errors.argmax()) if errors.max() > np.float32(limit) ** 2 else 0
-
-
-def _middle(wall_B2: Array, limit: int) -> int:
-    return (len(wall_B2) - 1) // 2 if ((wall_B2[-1] - wall_B2[0]) ** 2).sum() > limit**2 else 0
-
-
-def squared_errors(points: Array, start: Array, end: Array) -> Array:
-    """The squared distance of each point from a segment, in float32."""
-    along = end - start
-    shares = ((points - start) * along).sum(-1) / np.maximum((along * along).sum(-1), np.float32(1e-30))
-    return ((start + shares.clip(0, 1)[..., None] * along - points) ** 2).sum(-1)
+            wall = twice_2B3[start : start + (end - start) % count + 1]
+            needed = needed_points(wall, np.float32(wall_error), np.float32(longest_wall))
+            indices += ((start + np.flatnonzero(needed[:-1])) % count).tolist()
+    corners = [(x, y, z) for x, y, z in border.corners[indices].tolist()]
+    return [corner for corner, following in edges(corners) if corner[::2] != following[::2]]
 
 
 def _join_first_hole(outline: list[Corner], holes: list[list[Corner]]) -> list[Corner]:

@@ -52,14 +52,13 @@ class _Solid(NamedTuple):
 
 def voxelise(triangles_T33: Array, walkable_T: Array, grid: Grid) -> Spans:
     columns = grid.width * grid.depth
-    room = columns + 4096
-    while True:
-        solid = _Solid(np.zeros(columns + room, SPAN), np.array([NONE, columns]))
-        solid.pool["above"][:columns] = NONE
-        table = np.empty((5 * PIECE_ROOM, 3), np.float32)
-        if _rasterise(triangles_T33.reshape(-1, 3), walkable_T, grid, solid, table):
-            break
-        room *= 4
+    solid = _Solid(np.zeros(2 * columns, SPAN), np.array([NONE, columns]))
+    solid.pool["above"][:columns] = NONE
+    corners, table, done = triangles_T33.reshape(-1, 3), np.empty((5 * PIECE_ROOM, 3), np.float32), 0
+    while (done := _rasterise(corners, walkable_T, done, grid, solid, table)) < len(walkable_T):
+        pool = np.zeros(2 * len(solid.pool), SPAN)
+        pool.view(np.int32)[: solid.pool.nbytes // 4] = solid.pool.view(np.int32)  # records copy slowly
+        solid = _Solid(pool, solid.cursors)
     order_S, columns_S = np.empty((2, solid.cursors[USED] - columns), np.int32)
     count = _list_spans(solid.pool, columns, order_S, columns_S)
     spans = solid.pool[order_S[:count]]
@@ -124,13 +123,13 @@ def _extent(table: Array, piece: int, count: int, axis: int, origin: Any) -> tup
 
 
 @kernel
-def _rasterise(corners: Array, walkable_T: Array, grid: Grid, solid: _Solid, table: Array) -> bool:
-    """False if the pool of spans ran out."""
+def _rasterise(corners: Array, walkable_T: Array, first: int, grid: Grid, solid: _Solid, table: Array) -> int:
+    """Gives the triangle to go on from if the pool of spans runs out. Adding a span twice changes nothing."""
     per_size, per_height, origin = ONE / grid.cell_size, ONE / grid.cell_height, grid.origin
     x_axis, y_axis, z_axis = variable(0), variable(1), variable(2)
     rest, strip, cell = variable(0), variable(PIECE_ROOM), variable(2 * PIECE_ROOM)
     next_rest, next_strip = variable(3 * PIECE_ROOM), variable(4 * PIECE_ROOM)
-    for triangle in range(len(walkable_T)):
+    for triangle in range(first, len(walkable_T)):
         rest_count = variable(3)
         for index in range(3):
             put(table, rest + index, row(corners, 3 * triangle + index))
@@ -156,11 +155,11 @@ def _rasterise(corners: Array, walkable_T: Array, grid: Grid, solid: _Solid, tab
                 if high < ZERO or low > grid.ceiling:
                     continue
                 if solid.cursors[USED] == len(solid.pool):
-                    return False
+                    return triangle
                 bottom = int(max(low, ZERO) * per_height)
                 top = max(int(np.ceil(min(high, grid.ceiling) * per_height)), bottom + 1)
                 _add_span(solid, z * grid.width + x, bottom, top, walkable_T[triangle], grid.climb)
-    return True
+    return len(walkable_T)
 
 
 @kernel
