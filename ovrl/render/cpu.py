@@ -1,7 +1,7 @@
 """Runs the CPU kernel on as many threads as torch may use.
 
 The threads are Python's and the kernel drops the GIL: OpenMP would abort in a forked worker.
-Shapes: N cameras, H x W pixels.
+Shapes: N cameras.
 """
 
 import functools
@@ -13,7 +13,8 @@ import torch
 from numpy.typing import NDArray
 
 from ovrl.render.cpu_kernel import render_tiles
-from ovrl.render.scene import Scene
+from ovrl.render.scene import Scene, addresses
+from ovrl.sim.backend import Frames
 
 _PIXELS_WORTH_A_THREAD = 8192
 
@@ -24,22 +25,15 @@ def _helpers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ovrl-render")
 
 
-def launch(
-    scenes: list[Scene],
-    cameras_N12: NDArray[np.float32],
-    step: float,
-    rgb_NHW3: torch.Tensor,
-    depth_NHW: torch.Tensor | None,
-) -> None:
+def launch(scenes: list[Scene], cameras_N12: NDArray[np.float32], step: float, frames: Frames) -> None:
     """Fill the frames. `step` is a pixel's width at a depth of 1."""
-    count, height, width, _ = rgb_NHW3.shape
-    device = rgb_NHW3.device
-    addresses_N = np.array([scene.address(device) for scene in scenes], np.int64)
+    count, height, width, _ = frames.rgb.shape
+    addresses_N2 = addresses(scenes, frames.rgb.device, frames.semantic is not None)
     tickets = np.zeros(1, np.int64)
-    inputs = addresses_N.ctypes.data, cameras_N12.ctypes.data, count, width, height, step
-    outputs = rgb_NHW3.data_ptr(), 0 if depth_NHW is None else depth_NHW.data_ptr(), tickets.ctypes.data
+    inputs = addresses_N2.ctypes.data, cameras_N12.ctypes.data, count, width, height, step, tickets.ctypes.data
+    outputs = [0 if each is None else each.data_ptr() for each in (frames.rgb, frames.depth, frames.semantic)]
     # Helpers hold what the addresses point to, in case Ctrl-C takes the caller away.
-    memory = scenes, addresses_N, cameras_N12, rgb_NHW3, depth_NHW, tickets
+    memory = scenes, addresses_N2, cameras_N12, frames, tickets
 
     def work(memory: object) -> None:
         render_tiles(*inputs, *outputs)

@@ -21,6 +21,7 @@ from ovrl.render.lanes import (
     count_bits,
     first_bit,
     floats,
+    gather,
     inlined,
     ints,
     lane,
@@ -29,6 +30,7 @@ from ovrl.render.lanes import (
     minimum,
     numbers,
     pointer,
+    prefetch,
     store_rgb_block,
     take_ticket,
     where,
@@ -63,6 +65,17 @@ def _entry(node: Pointer, box: int, camera: Pointer, beams: Any, farthest: Lanes
 
 
 @inlined
+def _fetch(scene: int, link: int) -> None:
+    """With many scenes in a batch, little of each is still in the processor's caches."""
+    if link >= 0:
+        prefetch(scene + 4 * (layout.HEADER_WORDS + link * layout.NODE_WORDS))
+    else:
+        first, count = ~link >> layout.LEAF_BITS, ~link & (1 << layout.LEAF_BITS) - 1
+        for number in range(first, first + count):
+            prefetch(scene + 4 * (pointer(scene, int32)[layout.TRIANGLES_AT] + number * layout.TRIANGLE_WORDS))
+
+
+@inlined
 def _trace(tile: Tile, scene: int, camera: Pointer, x: Lanes, y: Lanes, step: float, farthest: Lanes) -> None:
     """Fill a tile. `x` and `y` are the blocks' centres; nothing beyond `farthest` can show in a block."""
     header = pointer(scene, int32)
@@ -80,7 +93,11 @@ def _trace(tile: Tile, scene: int, camera: Pointer, x: Lanes, y: Lanes, step: fl
             if count_bits(bitset(other_entry < entry)) > count_bits(bitset(entry < other_entry)):
                 link, other, entry, other_entry = other, link, other_entry, entry
             links[waiting], entries[waiting] = other, other_entry
-            waiting += bitset(other_entry < _MISSED) != 0
+            if bitset(entry < _MISSED):
+                _fetch(scene, link)
+            if bitset(other_entry < _MISSED):
+                _fetch(scene, other)
+                waiting += 1
             continue
         if bitset(alive):
             farthest = draw_leaf(tile, scene, ~link, camera, x, y, radius, step, alive, farthest)
@@ -93,11 +110,13 @@ def _trace(tile: Tile, scene: int, camera: Pointer, x: Lanes, y: Lanes, step: fl
 @inlined
 def _shade(tile: Tile, block: int, scene: int) -> Lanes:
     """A block's colours as RGBX words."""
-    materials, words = tile.material[block], ints(0)
+    header, triangles, words = pointer(scene, int32), tile.triangle[block], ints(0)
+    records = pointer(scene + 4 * (header[layout.TRIANGLES_AT] + layout.TRIANGLE_MATERIAL), int32)
+    materials = where(triangles >= 0, gather(records, maximum(triangles, 0) * layout.TRIANGLE_WORDS), -1)
     unshaded = bitset(materials >= 0)
     while unshaded:
         material = lane(materials, first_bit(unshaded))
-        address = scene + 4 * (pointer(scene, int32)[layout.MATERIALS_AT] + material * layout.MATERIAL_WORDS)
+        address = scene + 4 * (header[layout.MATERIALS_AT] + material * layout.MATERIAL_WORDS)
         chosen = materials == material
         colour = material_colour(scene, address, tile.s[block], tile.t[block], where(chosen, tile.footprint[block], 0))
         for channel in range(3):
@@ -109,8 +128,9 @@ def _shade(tile: Tile, block: int, scene: int) -> Lanes:
 
 @inlined
 def _render_tile(
-    scene: int, camera: Pointer, left: int, top: int, width: int, height: int, step: float, rgb: int, depth: int
+    addresses: Pointer, camera: Pointer, left: int, top: int, width: int, height: int, step: float, outputs: Any
 ) -> None:
+    scene, table, (rgb, depth, ids) = addresses[0], addresses[1], outputs
     zero = floats(0)
     tile = Tile(
         local_array(zero, 16),
@@ -126,7 +146,7 @@ def _render_tile(
     x, y = left - (width - 1) / 2, top - (height - 1) / 2
     for block in range(16):
         tile.x[block], tile.y[block] = (across + (x + 4 * (block & 3))) * step, (down + (y + (block & 12))) * step
-        tile.closeness[block], tile.material[block] = floats(1 / layout.FAR), ints(-1)
+        tile.closeness[block], tile.triangle[block] = floats(1 / layout.FAR), ints(-1)
         tile.s[block] = tile.t[block] = tile.footprint[block] = zero
         tile.tint[3 * block] = tile.tint[3 * block + 1] = tile.tint[3 * block + 2] = floats(255)
     in_frame = (4 * across < width - left) & (4 * down < height - top)
@@ -134,12 +154,14 @@ def _render_tile(
     _trace(tile, scene, camera, centre_x, centre_y, step, where(in_frame, layout.FAR, -1))
     for block in range(16):
         column, row = left + 4 * (block & 3), top + (block & 12)
+        if column >= width or row >= height:
+            continue
         words, whole = _shade(tile, block, scene), column + 4 <= width and row + 4 <= height
         if whole:
             store_rgb_block(rgb + 3 * (row * width + column), 3 * width, words)
-            if not depth:
+            if not (depth or ids):
                 continue
-        metres = where(tile.material[block] >= 0, 1 / tile.closeness[block], 0)
+        metres = where(tile.triangle[block] >= 0, 1 / tile.closeness[block], 0)
         for pixel in range(16):
             if whole or (column + (pixel & 3) < width and row + (pixel >> 2) < height):
                 at = (row + (pixel >> 2)) * width + column + (pixel & 3)
@@ -148,14 +170,18 @@ def _render_tile(
                     out[0], out[1], out[2] = word, word >> 8, word >> 16
                 if depth:
                     pointer(depth, float32)[at] = lane(metres, pixel)
+                if ids and table:
+                    triangle = lane(tile.triangle[block], pixel)
+                    pointer(ids, int32)[at] = pointer(table, int32)[triangle] if triangle >= 0 else 0
 
 
 def _compile(sources: int) -> Any:
     # numba's cache watches only this file and the closure, so the hash of the other sources goes in the closure.
     @compiled(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
     def render_tiles(
-        scenes: int, cameras: int, count: int, width: int, height: int, step: float, rgb: int, depth: int, tickets: int
-    ) -> int:
+        scenes: int, cameras: int, count: int, width: int, height: int, step: float, tickets: int,
+        rgb: int, depth: int, ids: int,
+    ) -> int:  # fmt: skip
         """Render tiles until none is left; any number of threads may share `tickets`. Arrays come as addresses."""
         columns, rows = (width + TILE - 1) // TILE, (height + TILE - 1) // TILE
         total = count * rows * columns
@@ -167,15 +193,14 @@ def _compile(sources: int) -> Any:
                 frame = tile // (rows * columns)
                 pixels = frame * height * width
                 _render_tile(
-                    pointer(scenes, int64)[frame],
+                    pointer(scenes + 16 * frame, int64),
                     pointer(cameras + 4 * layout.CAMERA_FLOATS * frame, float32),
                     tile % columns * TILE,
                     tile // columns % rows * TILE,
                     width,
                     height,
                     float32(step),
-                    rgb + 3 * pixels,
-                    depth + 4 * pixels if depth else 0,
+                    (rgb + 3 * pixels, depth + 4 * pixels if depth else 0, ids + 4 * pixels if ids else 0),
                 )
 
     return render_tiles

@@ -41,7 +41,7 @@ class Tile(NamedTuple):
     x: Pointer
     y: Pointer
     closeness: Pointer  # 1 / depth
-    material: Pointer  # -1 where nothing is hit
+    triangle: Pointer  # -1 where nothing is hit
     s: Pointer
     t: Pointer
     footprint: Pointer
@@ -134,7 +134,7 @@ def _draw(
         footprint = maximum(across * across + down * down, footprint)
     scale = scale * step
     tile.closeness[block] = where(shows, closeness, tile.closeness[block])
-    tile.material[block] = where(shows, material, tile.material[block])
+    tile.triangle[block] = where(shows, number, tile.triangle[block])
     tile.s[block] = where(shows, uvs[0] + u * ds_du + v * ds_dv, tile.s[block])
     tile.t[block] = where(shows, uvs[1] + u * dt_du + v * dt_dv, tile.t[block])
     tile.footprint[block] = where(shows, footprint * scale * scale, tile.footprint[block])

@@ -39,17 +39,19 @@ def render(
     cameras_N12 = camera_axes(*checked_poses(eyes, yaws, pitches))
     scenes = _one_for_each(scene, len(cameras_N12))
     shape = len(scenes), int(height), int(width)
-    if (needed := math.prod(shape) * (3 + 4 * bool(depth) + 11 * bool(semantic))) > memory_bytes(target):
+    if (needed := math.prod(shape) * (3 + 4 * bool(depth) + 15 * bool(semantic))) > memory_bytes(target):
         raise OvrlError(
             f"{len(scenes):,} frames of {width} x {height} need {needed / 1e9:,.0f} GB, more than {target} has; "
             "render fewer at a time."
         )
     step = 2 * math.tan(math.radians(hfov) / 2) / int(width)
-    instances_NHW = None
-    if semantic:
-        ids_NHW3, _ = _draw([each.instances() for each in scenes], cameras_N12, step, shape, False, target)
-        instances_NHW = ids_NHW3[..., 0].int() | ids_NHW3[..., 1].int() << 8 | ids_NHW3[..., 2].int() << 16
-    return Frames(*_draw(scenes, cameras_N12, step, shape, depth, target), instances_NHW)
+    frames = _draw(scenes, cameras_N12, step, shape, target, depth, semantic)
+    if frames.semantic is not None:
+        painted = {row: mesh for row, each in enumerate(scenes) if isinstance(mesh := each.instances(), Scene)}
+        if rows := list(painted):
+            ids_NHW3 = _draw(list(painted.values()), cameras_N12[rows], step, (len(rows), *shape[1:]), target).rgb
+            frames.semantic[rows] = ids_NHW3[..., 0].int() | ids_NHW3[..., 1].int() << 8 | ids_NHW3[..., 2].int() << 16
+    return frames
 
 
 def camera_axes(
@@ -81,15 +83,20 @@ def _draw(
     cameras_N12: NDArray[np.float32],
     step: float,
     shape: tuple[int, int, int],
-    depth: bool,
     device: torch.device,
-) -> tuple[torch.Tensor, torch.Tensor | None]:
+    depth: bool = False,
+    semantic: bool = False,
+) -> Frames:
+    """Instance ids are filled in only for the scenes that have them by triangle."""
     if device.type == "cuda":
         from ovrl.render.gpu import launch
     else:
         from ovrl.render.cpu import launch
-    rgb_NHW3 = torch.empty((*shape, 3), dtype=torch.uint8, device=device)
-    depth_NHW = torch.empty(shape, dtype=torch.float32, device=device) if depth else None
+    frames = Frames(
+        torch.empty((*shape, 3), dtype=torch.uint8, device=device),
+        torch.empty(shape, dtype=torch.float32, device=device) if depth else None,
+        torch.empty(shape, dtype=torch.int32, device=device) if semantic else None,
+    )
     if scenes:
-        launch(scenes, cameras_N12, step, rgb_NHW3, depth_NHW)
-    return rgb_NHW3, depth_NHW
+        launch(scenes, cameras_N12, step, frames)
+    return frames

@@ -156,15 +156,17 @@ def render_tile(
     step: float,
     rgb: tl.tensor,
     depth: tl.tensor,
+    ids: tl.tensor,
     WITH_DEPTH: tl.constexpr,
+    WITH_IDS: tl.constexpr,
 ) -> None:
-    """`scenes` holds an address for each camera, and `cameras` the bits of floats."""
+    """`scenes` holds two addresses for each camera (see `scene.addresses`), and `cameras` the bits of floats."""
     columns, rows = tl.cdiv(width, TILE_WIDTH), tl.cdiv(height, TILE_HEIGHT)
     tile, lane = tl.program_id(0), tl.arange(0, TILE_WIDTH * TILE_HEIGHT)
     frame = (tile // (columns * rows)).to(tl.int64)
     column = tile % columns * TILE_WIDTH + lane % TILE_WIDTH
     row = tile // columns % rows * TILE_HEIGHT + lane // TILE_WIDTH
-    scene, camera = tl.load(scenes + frame).to(tl.pointer_type(tl.int32)), cameras + frame * CAMERA_FLOATS
+    scene, camera = tl.load(scenes + 2 * frame).to(tl.pointer_type(tl.int32)), cameras + frame * CAMERA_FLOATS
     eye, right, down = _load_vector(camera), _load_vector(camera + 3), _load_vector(camera + 6)
     forward = _load_vector(camera + 9)
     x, y = (column - (width - 1) * 0.5) * step, (row - (height - 1) * 0.5) * step
@@ -177,3 +179,7 @@ def render_tile(
         tl.store(rgb + 3 * pixel + channel, value.to(tl.int32).to(tl.uint8), mask=in_frame)
     if WITH_DEPTH:
         tl.store(depth + pixel, tl.where(hit >= 0, metres, 0.0), mask=in_frame)
+    if WITH_IDS:
+        table = tl.load(scenes + 2 * frame + 1)
+        found = tl.load(table.to(tl.pointer_type(tl.int32)) + hit, mask=(hit >= 0) & (table != 0), other=0)
+        tl.store(ids + pixel, found, mask=in_frame)

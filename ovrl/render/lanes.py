@@ -251,6 +251,17 @@ def pointer(typing: Any, address: Any, element: Any) -> Any:
     )
 
 
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start reading a cache line that will be wanted soon. Any address is safe."""
+
+    def emit(builder: Any, at: Any) -> None:
+        line = builder.inttoptr(at, ir.IntType(8).as_pointer())
+        _call(builder, "prefetch.p0", ir.VoidType(), line, _WORD(0), _WORD(3), _WORD(1))
+
+    return _instruction(types.void, types.int64, emit=emit)
+
+
 @intrinsic(prefer_literal=True)
 def local_array(typing: Any, example: Any, length: Any) -> Any:
     """Uninitialised room on the caller's stack for `length` values like `example`."""

@@ -1,6 +1,6 @@
 """A scene that is ready to render.
 
-Shapes: T triangles.
+Shapes: T triangles, N cameras.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from ovrl.errors import OvrlError
 from ovrl.render import cache as disk_cache
 from ovrl.render import layout
-from ovrl.render.instances import instance_key, read_instance_mesh
+from ovrl.render.instances import TriangleIds, instance_key, read_instance_mesh, triangle_ids
+from ovrl.render.resident import Resident, triangle_records
 from ovrl.scenes.mesh import Mesh, Up
 from ovrl.scenes.reading import read_mesh, scene_key
 
@@ -28,21 +29,18 @@ if TYPE_CHECKING:
 _PATH_MARK = "\0"  # stands for the path in stored warnings: copies of a file share one cached scene
 
 
-class Scene:
-    """Made by `load_scene` or `prepare_scene`. It never changes, so threads may share it."""
+class Scene(Resident):
+    """Made by `load_scene` or `prepare_scene`; `layout` describes its words."""
 
     def __init__(
         self, words: NDArray[np.int32], path: Path | None = None, key: str | None = None, cache: bool = True
     ) -> None:
-        self.words = words
-        """See `layout`."""
+        super().__init__(words)
         self.path = path
         self.key = key
         """A hash of the files that the scene came from."""
         self._cache = cache
-        self._address = words.ctypes.data
-        self._copies: dict[torch.device, torch.Tensor] = {}
-        self._instances: Scene | None = None
+        self._instances: Scene | TriangleIds | None = None
 
     def __repr__(self) -> str:
         count = self.words[layout.TRIANGLE_COUNT]
@@ -60,15 +58,15 @@ class Scene:
     @property
     def nbytes(self) -> int:
         """Memory taken on each device that renders it."""
-        return self.words.nbytes + (self._instances.nbytes if self._instances else 0)
+        return self.words.nbytes + (self._instances.words.nbytes if self._instances else 0)
 
     @property
     def triangles(self) -> NDArray[np.float32]:
         """[T, 3, 3] in the world frame and the file's order; a new array each time."""
-        count = int(self.words[layout.TRIANGLE_COUNT])
-        records = self.words[self.words[layout.TRIANGLES_AT] :][: count * layout.TRIANGLE_WORDS].reshape(count, -1)
+        records_T16 = triangle_records(self.words)
+        count = len(records_T16)
         triangles_T9 = np.empty((count, 9), np.float32)
-        triangles_T9[self.words[self.words[layout.ORDER_AT] :][:count]] = records[:, :9].view(np.float32)
+        triangles_T9[self.words[self.words[layout.ORDER_AT] :][:count]] = records_T16[:, :9].view(np.float32)
         return triangles_T9.reshape(count, 3, 3)
 
     @property
@@ -83,26 +81,26 @@ class Scene:
         low_and_high = self.words[layout.HEADER_WORDS :][:6]  # node 0 is the root's parent
         return low_and_high.view(np.float32).reshape(2, 3).copy()
 
-    def instances(self) -> Scene:
-        """The semantic mesh, with instance ids for colours. It is read on first use."""
+    def instances(self) -> Scene | TriangleIds:
+        """The semantic mesh with ids for colours, or just the ids if it has this scene's triangles."""
         if self._instances is None:
             if (path := self.path) is None or self.key is None:
                 raise OvrlError("a scene made in memory has no instance labels; use load_scene for semantic=True.")
             key = instance_key(path, self.key)
-            self._instances = _load(path, key, lambda: read_instance_mesh(path, self.up), self._cache)
+            painted = _load(path, key, lambda: read_instance_mesh(path, self.up), self._cache)
+            found = triangle_ids(self.words, painted.words) or painted
+            if self._instances is None:  # another thread's may be in use by a kernel already
+                self._instances = found
         return self._instances
 
-    def address(self, device: torch.device) -> int:
-        """Where the words are on a device. The first call for a GPU copies them there."""
-        if device.type == "cpu":
-            return self._address
-        import torch
 
-        if device not in self._copies:
-            self._copies.setdefault(device, torch.tensor(self.words, device=device))
-        # So that an evicted scene's memory is not reused under a kernel that is still running.
-        self._copies[device].record_stream(torch.cuda.current_stream(device))
-        return self._copies[device].data_ptr()
+def addresses(scenes: list[Scene], device: torch.device, semantic: bool) -> NDArray[np.int64]:
+    """[N, 2] for a kernel: each scene's address, then that of its triangles' ids, or 0."""
+    known = {}
+    for scene in dict.fromkeys(scenes):
+        ids = scene.instances() if semantic else None
+        known[scene] = scene.address(device), ids.address(device) if isinstance(ids, TriangleIds) else 0
+    return np.array([known[scene] for scene in scenes], np.int64)
 
 
 def prepare_scene(mesh: Mesh) -> Scene:

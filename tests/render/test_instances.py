@@ -6,8 +6,10 @@ from PIL import Image
 
 from ovrl.errors import OvrlError
 from ovrl.render.frames import render
-from ovrl.render.scene import load_scene, prepare_scene
+from ovrl.render.instances import TriangleIds, read_instance_mesh
+from ovrl.render.scene import Scene, load_scene, prepare_scene
 from ovrl_collect.houses.glb import Primitive, encode_glb
+from ovrl_collect.houses.writing import write_house
 
 TEXT = 'HM3D Semantic Annotations\n1,0A14C8,"wall",0\n300,FF0301,"bed",0\n70000,00FF00,"tv",0\n'
 FACES = np.array([[0, 1, 2], [0, 2, 3]])
@@ -43,6 +45,26 @@ def test_ids_come_from_texels_and_from_vertices_and_are_never_blended(room, scal
     seen = labels(load_scene(room, "y"), 4 * scale)
     assert seen.dtype == np.int32
     assert np.array_equal(seen, expected.repeat(scale, 0).repeat(scale, 1))
+
+
+def test_ids_by_triangle_equal_a_second_ray_in_a_batch_of_both_kinds(room, tmp_path):
+    house, wall = load_scene(write_house(tmp_path / "house", 3, rooms=3), "z"), load_scene(room, "y")
+    assert isinstance(house.instances(), TriangleIds) and isinstance(wall.instances(), Scene)
+    rng = np.random.default_rng(0)
+    eyes, yaws = rng.uniform(*house.bounds, (24, 3)), rng.uniform(0, 7, 24)
+    painted = render(prepare_scene(read_instance_mesh(house.path, "z")), eyes, yaws, None, 33, 23).rgb.numpy()
+    expected = painted @ [1, 1 << 8, 1 << 16]
+    assert len(np.unique(expected)) > 10
+    eyes[5], yaws[5] = 0, 0
+    expected[5] = render(wall, eyes[5], 0, None, 33, 23, semantic=True).semantic[0]
+    frames = render([house] * 5 + [wall] + [house] * 18, eyes, yaws, None, 33, 23, semantic=True)
+    assert np.array_equal(frames.semantic, expected)
+
+
+def test_a_semantic_mesh_with_as_many_triangles_elsewhere_is_cast_against(room):
+    lower_half = Primitive({"POSITION": strip(0, -1), "COLOR_0": np.float32([[0, 1, 0]] * 4)}, FACES)
+    room.with_suffix(".semantic.glb").write_bytes(encode_glb([lower_half], "test"))
+    assert labels(load_scene(room, "y"))[:, 0].tolist() == [0, 0, 70000, 70000]
 
 
 def test_the_semantic_mesh_loads_on_first_use(room, cache):

@@ -12,22 +12,26 @@ import torch
 
 from ovrl.errors import OvrlError
 from ovrl.render.frames import camera_axes, render
-from ovrl.render.scene import prepare_scene
+from ovrl.render.scene import load_scene, prepare_scene
 from ovrl.render.toolchain import check_triton
 from ovrl.scenes.mesh import Texture, Wrap
+from ovrl_collect.houses.glb import Primitive, encode_glb
 
 triton = pytest.importorskip("triton")
 
 INTERPRET = """
 import pickle, sys, numpy, torch
 from ovrl.render.gpu import launch
-from ovrl.render.scene import Scene
+from ovrl.render.scene import Scene, load_scene
+from ovrl.sim.backend import Frames
 numpy.seterr(all="ignore")
 scenes, cameras, step, shape = pickle.load(sys.stdin.buffer)
 scenes[0] = Scene(numpy.memmap(sys.argv[1], numpy.int32, "r"))
 rgb, depth = torch.full((*shape, 3), 7, dtype=torch.uint8), torch.full(shape, 7.0)
-launch(scenes, cameras, step, rgb, depth)
-pickle.dump((rgb.numpy(), depth.numpy()), sys.stdout.buffer)
+launch(scenes, cameras, step, Frames(rgb, depth))
+labelled = Frames(rgb[:2].clone(), None, depth[:2].int() + 7)
+launch([load_scene(path, "y") for path in sys.argv[2:]], cameras[:2], step, labelled)
+pickle.dump((rgb.numpy(), depth.numpy(), labelled.semantic.numpy()), sys.stdout.buffer)
 """
 
 
@@ -52,19 +56,37 @@ def views(house_scene, picture, soup):
     return scenes, eyes, np.array([0.2, -0.2, 0.1, 0, 0, 0, 2]), np.array([0.1, 0, -0.2, 0, 0, 0, -0.5])
 
 
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """Two scenes of two instances. The first has its ids by triangle; the second's semantic mesh is further away."""
+    folder = tmp_path_factory.mktemp("labelled")
+    corners = np.float32([[-1, 1, -2], [-1, -1, -2], [1, -1, -2], [-1, 1, -2], [1, -1, -2], [1, 1, -2]])
+    colours, faces = np.float32([[1, 0, 0]] * 3 + [[0, 1, 0]] * 3), np.arange(6).reshape(2, 3)
+    for name, scale in (("same", 1), ("other", 2)):
+        for suffix, points in ((".glb", corners), (".semantic.glb", scale * corners)):
+            primitive = Primitive({"POSITION": points, "COLOR_0": colours}, faces)
+            (folder / f"{name}{suffix}").write_bytes(encode_glb([primitive], "test"))
+        (folder / f"{name}.semantic.txt").write_text('HM3D Semantic Annotations\n1,FF0000,"a",0\n300,00FF00,"b",0\n')
+    return [folder / "same.glb", folder / "other.glb"]
+
+
 def assert_equal_frames(rgb, depth, expected, share):
     assert np.mean(np.abs(rgb.astype(int) - expected.rgb.numpy()).max(-1) <= 1) >= share
     assert np.isclose(depth, expected.depth, rtol=1e-4).mean() >= share
 
 
-def test_the_interpreted_kernel_equals_the_cpu_kernel(views, move_texels_far):
+def test_the_interpreted_kernel_equals_the_cpu_kernel(views, labelled, move_texels_far):
     scenes, *poses = views
     far = move_texels_far(scenes[0]).words.filename
     width, height, hfov = 11, 7, 70
     job = scenes, camera_axes(*poses), 2 * np.tan(np.radians(hfov / 2)).item() / width, (len(scenes), height, width)
     environment = os.environ | {"TRITON_INTERPRET": "1"}
-    output = subprocess.check_output([sys.executable, "-c", INTERPRET, far], input=pickle.dumps(job), env=environment)
-    assert_equal_frames(*pickle.loads(output), render(*views, width, height, hfov, depth=True), share=1)
+    command = [sys.executable, "-c", INTERPRET, far, *labelled]
+    rgb, depth, ids = pickle.loads(subprocess.check_output(command, input=pickle.dumps(job), env=environment))
+    assert_equal_frames(rgb, depth, render(*views, width, height, hfov, depth=True), share=1)
+    expected = render(load_scene(labelled[0], "y"), *(each[0] for each in poses), width, height, hfov, semantic=True)
+    assert np.array_equal(ids[0], expected.semantic[0]) and set(ids[0].flat) == {0, 1, 300}
+    assert not ids[1].any()
 
 
 def test_the_kernel_compiles_for_an_h100(tmp_path, monkeypatch):
@@ -73,9 +95,9 @@ def test_the_kernel_compiles_for_an_h100(tmp_path, monkeypatch):
     from ovrl.render.gpu_kernel import render_tile
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    kinds = "*i64", "*i32", "i32", "i32", "fp32", "*u8", "*fp32", "constexpr"
+    kinds = "*i64", "*i32", "i32", "i32", "fp32", "*u8", "*fp32", "*i32", "constexpr", "constexpr"
     source = triton.compiler.ASTSource(
-        render_tile, dict(zip(render_tile.arg_names, kinds, strict=True)), {"WITH_DEPTH": True}
+        render_tile, dict(zip(render_tile.arg_names, kinds, strict=True)), {"WITH_DEPTH": True, "WITH_IDS": True}
     )
     kernel = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": 1})
     assert kernel.asm["cubin"].startswith(b"\x7fELF")
@@ -89,6 +111,13 @@ def test_the_gpu_equals_the_cpu(views, size):
     assert frames.rgb.is_cuda
     assert_equal_frames(frames.rgb.cpu().numpy(), frames.depth.cpu().numpy(), render(*views, *size, depth=True), 0.999)
     assert torch.equal(render(*views, *size, device="cuda").rgb, frames.rgb)
+
+
+@pytest.mark.gpu
+def test_the_gpu_labels_as_the_cpu_does(labelled):
+    view = [load_scene(path, "y") for path in labelled], np.zeros((2, 3)), 0.2
+    on_gpu, on_cpu = (render(*view, semantic=True, device=device).semantic.cpu() for device in ("cuda", "cpu"))
+    assert (on_gpu == on_cpu).float().mean() >= 0.999
 
 
 def test_a_missing_compiler_is_named_with_its_package(monkeypatch, tmp_path):
