@@ -5,6 +5,8 @@ from dataclasses import replace
 import torch
 
 from ovrl.errors import OvrlError
+from ovrl.models.backbones import Backbone, build_backbone
+from ovrl.models.description import EncoderDescription
 from ovrl.models.encoder import load_backbone
 from ovrl.models.names import TIMM_PREFIX, BackboneSpec
 from ovrl.models.policy import Policy, PolicySpec
@@ -15,6 +17,16 @@ from ovrl.training.sequences import Replay
 
 from .config import FinetuneConfig
 from .inputs import SCRATCH
+
+
+def starting_backbone(
+    encoder: str, model: str | None, size: int | None, channels: int = 3
+) -> tuple[Backbone, EncoderDescription]:
+    if encoder != SCRATCH:
+        return load_backbone(encoder, size, channels)
+    assert size is not None
+    spec = BackboneSpec(str(model), size, channels)
+    return build_backbone(spec), EncoderDescription(spec, SCRATCH)
 
 
 def starting_policy(config: FinetuneConfig, categories: dict[str, int]) -> tuple[Policy, Provenance]:
@@ -28,21 +40,19 @@ def starting_policy(config: FinetuneConfig, categories: dict[str, int]) -> tuple
         return policy, provenance
 
     size, channels = config.agent.encoder_size, 6 if config.agent.early_fusion else 3
-    pretrained, description = (None, None)
-    if config.encoder != SCRATCH:
-        pretrained, description = load_backbone(str(config.encoder), size, channels)
+    backbone, description = starting_backbone(str(config.encoder), config.model, size, channels)
     spec = PolicySpec(
         task=config.task,
         agent=config.agent,
-        backbone=pretrained.spec if pretrained else BackboneSpec(str(config.model), size, channels),
+        backbone=backbone.spec,
         categories=sorted(categories, key=categories.__getitem__),
         critic=config.method == "rl",
     )
     policy = Policy(spec).initialise()
-    if pretrained:
-        for backbone in policy.backbones:
-            backbone.load_state_dict(pretrained.state_dict())
-    return policy, Provenance(encoder_scenes=description.scenes if description else [])
+    if config.encoder != SCRATCH:
+        for each in policy.backbones:
+            each.load_state_dict(backbone.state_dict())
+    return policy, Provenance(encoder_scenes=description.scenes)
 
 
 def policy_learner(policy: Policy, config: FinetuneConfig, world: World) -> Learner:

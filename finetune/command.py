@@ -4,16 +4,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from ovrl.errors import OvrlError
-from ovrl.runs.config import Preset, choose_preset, parse
+from ovrl.runs.config import choose_preset, parse, peek
 from ovrl.runs.folders import preset_for_input, stage_input
 
 from .config import FinetuneConfig
-from .inputs import encoder_input, model_of, run_name, size_variants
-from .splits import PAPER_EPISODES, Kind, find_split
+from .detection import command as detection
+from .inputs import encoder_input, model_of, run_name, size_variants, stored_name, training_splits
+from .modular import command as modular
+from .splits import Kind
+
+ECL_TASKS = {"detection": detection.main, "objectnav_modular": modular.main}
 
 
 def main(argv: list[str]) -> None:
-    """Train an ImageNav or ObjectNav policy from an encoder."""
+    """Train an ImageNav or ObjectNav policy, or a detector, from an encoder."""
+    task = peek(argv, "task")
+    if isinstance(task, str) and task not in ("imagenav", "objectnav"):
+        if task not in ECL_TASKS:
+            raise OvrlError(f"there is no task {task!r}; choose from imagenav, objectnav, {', '.join(ECL_TASKS)}.")
+        return ECL_TASKS[task](argv)
     config, name = resolve(argv)
 
     from ovrl.training.processes import launch
@@ -40,29 +49,11 @@ def resolve(argv: list[str]) -> tuple[FinetuneConfig, str]:
     if given.continues_cloning:
         config.run = Path(source)
     else:
-        config.encoder = str(source.resolve()) if isinstance(source, Path) else source
+        config.encoder = stored_name(source)
     print(f"{'policy' if config.run else 'encoder'}: {source}", flush=True)
-    _find_episodes(config, preset)
+    kind: Kind = "demonstrations" if config.method == "bc" else config.task
+    splits = training_splits(kind, config.task, preset, config.episodes, config.val_episodes, config.scenes)
+    config.episodes, config.val_episodes = splits
     print(f"episodes: {config.episodes}", flush=True)
 
     return config, run_name([config.task, str(config.method)], source, model, given.scenes or given.episodes)
-
-
-def _find_episodes(config: FinetuneConfig, preset: Preset) -> None:
-    given, kind = config.episodes, "demonstrations" if config.method == "bc" else config.task
-    config.episodes = find_split(kind, "train", preset, given, config.scenes)  # type: ignore[arg-type]
-    if config.val_episodes is not None:
-        if not config.val_episodes.exists():
-            raise OvrlError(f"{config.val_episodes} does not exist; check --val_episodes.")
-    elif config.episodes != given:
-        config.val_episodes = find_split(config.task, "val", preset, given, config.scenes)
-    else:
-        config.val_episodes = _validation_beside(config.episodes, config.task)
-
-
-def _validation_beside(train: Path, task: Kind) -> Path | None:
-    split = train if train.is_dir() else train.parent
-    places = [split.parent.parent / task / "val", split.parent / "val"]
-    if task == "objectnav" and split.resolve().parent == PAPER_EPISODES["demonstrations"][0].resolve():
-        places.insert(0, PAPER_EPISODES[task][0] / "val")
-    return next((place for place in places if place.is_dir()), None)

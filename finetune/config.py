@@ -59,7 +59,10 @@ class ValidationConfig:
 @dataclass(kw_only=True)
 class FinetuneConfig(TrainerConfig):
     task: TaskName = "objectnav"
-    """What the agent must find: the place in a picture, or a kind of object."""
+    """What the agent must find: the place in a picture, or a kind of object.
+
+    detection and objectnav_modular have options of their own: see `ovrl finetune --task detection --help`.
+    """
     method: Literal["bc", "rl"] | None = None
     """bc clones demonstrations (ObjectNav's default). rl is PPO; for ObjectNav it continues the policy in --run."""
     encoder: str | None = None

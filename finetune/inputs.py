@@ -1,4 +1,4 @@
-"""The encoder that a run starts from, and the names that follow from it. This module loads no torch."""
+"""The encoder and episodes that a run starts from, and the names that follow. This module loads no torch."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ from ovrl.errors import OvrlError
 from ovrl.models.names import is_download
 from ovrl.runs.config import Preset
 from ovrl.runs.folders import run_settings, short_name, stage_input
+
+from .splits import PAPER_EPISODES, Kind, find_split
 
 SCRATCH = "scratch"
 
@@ -16,6 +18,10 @@ def encoder_input(encoder: str | None, model: str | None, preset: Preset | None,
         return encoder
     path = Path(encoder).expanduser() if encoder else None
     return stage_input("pretrain", path, preset, "ENCODER", **settings, **({"model": model} if model else {}))
+
+
+def stored_name(source: Path | str) -> str:
+    return str(source.resolve()) if isinstance(source, Path) else source
 
 
 def model_of(source: Path | str, given: str | None, default: str | None) -> str | None:
@@ -34,3 +40,24 @@ def size_variants(model: str | None) -> list[str]:
 def run_name(words: list[str], source: Path | str, model: str | None, own_data: Path | None) -> str:
     start = f"{SCRATCH}-{model}" if source == SCRATCH else short_name(source).removeprefix("objectnav-")
     return "-".join([*words, start, *([own_data.resolve().stem] if own_data else [])])
+
+
+def training_splits(
+    kind: Kind, task: Kind, preset: Preset, episodes: Path | None, validation: Path | None, scenes: Path | None
+) -> tuple[Path, Path | None]:
+    """The split to train on, and the one for validation: as given, or else the one that goes with it."""
+    train = find_split(kind, "train", preset, episodes, scenes)
+    if validation is None:
+        is_found = train != episodes
+        return train, find_split(task, "val", preset, episodes, scenes) if is_found else _validation_beside(train, task)
+    if not validation.exists():
+        raise OvrlError(f"{validation} does not exist; check --val_episodes.")
+    return train, validation
+
+
+def _validation_beside(train: Path, task: Kind) -> Path | None:
+    split = train if train.is_dir() else train.parent
+    places = [split.parent.parent / task / "val", split.parent / "val"]
+    if task == "objectnav" and split.resolve().parent == PAPER_EPISODES["demonstrations"][0].resolve():
+        places.insert(0, PAPER_EPISODES[task][0] / "val")
+    return next((place for place in places if place.is_dir()), None)

@@ -3,8 +3,6 @@
 Shapes: T steps, E environments on this device, B some of them.
 """
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,21 +12,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ovrl.errors import OvrlError
 from ovrl.models.views import Jitter
-from ovrl.tasks.episodes import Episode
-from ovrl.tasks.navigation import Navigation, Trial, UnreachableGoal
-from ovrl.tasks.rota import Rota
+from ovrl.tasks.navigation import Navigation
 from ovrl.training.learner import Figures, Indices, minibatches
 from ovrl.training.ppo import Targets, value_loss
 from ovrl.training.rollouts import Actor, Rollout
 from ovrl.training.stragglers import Stragglers
 
 from .method import Setup
-from .splits import check_agreement
+from .supply import Supply, episode_means
 
 LOGGED_MEASURES = ("success", "spl", "return", "steps")
-MAX_UNUSABLE_IN_A_ROW = 10_000
 
 
 class Reinforcement:
@@ -40,14 +34,10 @@ class Reinforcement:
         rules = replace(rules, max_steps=config.max_episode_steps or rules.max_steps)
         self._navigation = Navigation(rules, setup.backend, len(setup.environments))
         self._rng = np.random.default_rng([config.seed, first_update, setup.world.rank])
-        self._scenes = [setup.episodes.scene_path(scene_id) for scene_id in setup.scene_ids]
-        self._checked: set[int] = set()
-        self._unreachable = 0
-        self._rotas = [
-            Rota(len(self._scenes), self._episodes_in, config.batch.scene_steps, self._rng) for _ in setup.environments
-        ]
-        setup.backend.prefetch([self._scenes[rota.upcoming_scene] for rota in self._rotas])
-        self.actor = Actor(setup.policy, self._navigation, self._next_trial, config.reward, setup.timer)
+        self._supply = Supply(
+            setup.episodes, setup.scene_ids, self._navigation, config.batch.scene_steps, self._rng, config.max_distance
+        )
+        self.actor = Actor(setup.policy, self._navigation, self._supply.next_trial, config.reward, setup.timer)
         self._stragglers = Stragglers(setup.world, config.ppo.straggler_share, config.batch.rollout)
 
     def update(self, index: int, steps_done: int) -> tuple[int, dict[str, float]]:
@@ -85,38 +75,7 @@ class Reinforcement:
 
     def _outcomes(self, rollout: Rollout, explained: Tensor) -> tuple[int, dict[str, float]]:
         """The rollout's steps and its episodes' means, over all devices."""
-        world, finished = self._setup.world, rollout.finished
-        counts = [rollout.actions_TE.numel(), len(finished["success"]), self._unreachable, explained.item()]
-        totals = [*counts, *(sum(finished[name]) for name in LOGGED_MEASURES)]
-        steps, episodes, unreachable, explained_sum, *sums = world.sum(
-            torch.tensor(totals, dtype=torch.float64)
-        ).tolist()
-        figures = {"explained_variance": explained_sum / world.size, "episodes": episodes, "unreachable": unreachable}
-        if episodes:
-            figures |= {f"episode_{name}": total / episodes for name, total in zip(LOGGED_MEASURES, sums, strict=True)}
-        return round(steps), figures
-
-    def _episodes_in(self, scene: int) -> Sequence[Episode]:
-        episodes = self._setup.episodes.in_scene(self._setup.scene_ids[scene])
-        if scene not in self._checked:
-            pathfinder = self._setup.backend.pathfinder(self._scenes[scene], self._navigation.task.body)
-            check_agreement(pathfinder, episodes, self._scenes[scene])
-            self._checked.add(scene)
-        return episodes
-
-    def _next_trial(self, slot: int, steps_played: int) -> Trial:
-        rota, limit = self._rotas[slot], self._config.max_distance or math.inf
-        for _ in range(MAX_UNUSABLE_IN_A_ROW):
-            episode, steps_played = rota.next(steps_played), 0
-            if (episode.geodesic_distance or 0) > limit:
-                continue
-            try:
-                trial = self._navigation.prepare(episode, self._scenes[rota.scene], self._rng.uniform(0, math.tau))
-            except UnreachableGoal:
-                self._unreachable += 1
-                continue
-            if trial.start_distance <= limit:
-                if rota.is_ending:
-                    self._setup.backend.prefetch([self._scenes[rota.upcoming_scene]])
-                return trial
-        raise OvrlError(f"no episode in {self._setup.episodes.path} is reachable within max_distance; raise it.")
+        world, counts = self._setup.world, [rollout.actions_TE.numel(), self._supply.unreachable, explained.item()]
+        steps, unreachable, explained_sum = world.sum(torch.tensor(counts, dtype=torch.float64)).tolist()
+        figures = {"explained_variance": explained_sum / world.size, "unreachable": unreachable}
+        return round(steps), figures | episode_means(rollout.finished, LOGGED_MEASURES, world)

@@ -18,8 +18,8 @@ class EvaluateConfig(DeviceConfig):
     """A finetune folder or a policy file. By default the latest."""
     agent: AgentName = "policy"
     """Score the run's policy, or an agent that needs no training."""
-    task: TaskName | None = None
-    """By default the policy's."""
+    task: Literal["imagenav", "objectnav", "objectnav_modular", "detection"] | None = None
+    """By default the run's."""
     episodes: Path | None = None
     """A split, or a folder made by `ovrl episodes`. By default the run's validation split."""
     scenes: Path | None = None
@@ -42,10 +42,29 @@ class EvaluateConfig(DeviceConfig):
     """Count and leave out episodes with no path to their goal, instead of stopping."""
     videos: int = 4
     """Episodes to film: successes and failures in turn."""
+    labels: str | None = None
+    """objectnav_modular: simulator, or a detector's folder or file, in place of what the agent was trained with."""
+    random_directions: bool = False
+    """objectnav_modular: explore in random directions, in place of the policy's."""
+    data: Path | None = None
+    """detection: the ECL run whose labelled frames to score on. By default the one that it was trained from."""
     environments: int = operational(64)
     """Episodes played at once on each device."""
 
     def __post_init__(self) -> None:
         require_at_least(self, limit=1, videos=0, environments=1, seed=0)
-        if self.agent != "policy" and self.task is None:
+        if self.agent != "policy" and self.task not in ("imagenav", "objectnav"):
             raise OvrlError(f"the {self.agent} agent needs a task; add --task imagenav or --task objectnav.")
+
+    @property
+    def rules(self) -> TaskName:
+        return "imagenav" if self.task == "imagenav" else "objectnav"
+
+    def check_options(self) -> None:
+        """Once the task is known."""
+        is_detection, is_modular = self.task == "detection", self.task == "objectnav_modular"
+        misplaced = {"data": not is_detection, "labels": not is_modular, "random_directions": not is_modular}
+        misplaced |= dict.fromkeys(("episodes", "scenes", "difficulty", "sticky_walls"), is_detection)
+        for name, is_misplaced in misplaced.items():
+            if is_misplaced and getattr(self, name):
+                raise OvrlError(f"--{name} has no meaning for {self.task}; leave it out, or give another RUN= (--run).")

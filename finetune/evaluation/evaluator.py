@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ovrl.errors import OvrlError
-from ovrl.files import content_hash, read_json, write_json
-from ovrl.models.policy import Policy
-from ovrl.models.policy_file import POLICY_FILE, Provenance, load_policy
-from ovrl.runs.folders import is_finished, open_run, run_folder
+from ovrl.files import read_json, write_json
+from ovrl.models.detector import DETECTOR
+from ovrl.models.policy_file import POLICY_FILE
+from ovrl.runs.folders import weights_hash
 from ovrl.runs.progress import Progress
 from ovrl.scenes.datasets import scene_name
 from ovrl.sim.backend import Backend, open_backend
@@ -20,69 +21,66 @@ from ovrl.tasks.baselines import BatchAgent, OracleAgent, RandomAgent, StopAgent
 from ovrl.tasks.definitions import TASKS, Task
 from ovrl.tasks.episodes import Episode, EpisodeSet
 from ovrl.tasks.navigation import Navigation, UnreachableGoal
-from ovrl.training.devices import choose_precision
+from ovrl.training.loop import run_once
 from ovrl.training.processes import World
 
 from ..reports.page import write_report
 from ..splits import check_agreement, dataset_versions, open_split
 from .config import EvaluateConfig
 from .failures import RULES, failure_kind, hacks_reward
-from .playing import PolicyAgent, Row, choose_episodes, play
+from .playing import Row, choose_episodes, play
 from .results import REPORT_FILE, print_results, read_results, write_results
 from .scores import summarise, summarise_by
+from .subjects import Subject, load_subject
 from .trajectories import retrace
 from .videos import film_examples
 
 PARTS = ".parts"
-BASELINES: dict[str, Callable[[], BatchAgent]] = {"oracle": OracleAgent, "random": RandomAgent, "stop": StopAgent}
+BASELINES: dict[str, Callable[[int], BatchAgent]] = {
+    "oracle": lambda _: OracleAgent(),
+    "random": lambda _: RandomAgent(),
+    "stop": lambda _: StopAgent(),
+}
 
 
 def evaluate(world: World, config: EvaluateConfig, name: str) -> None:
-    assert config.task is not None and config.episodes is not None
-    folder, task = run_folder("evaluate", config, name), TASKS[config.task]
-    sliding = task.body.sliding if config.sliding is None else config.sliding
-    task = replace(task, body=replace(task.body, sliding=sliding, sticky_walls=config.sticky_walls))
-    policy, provenance = load_policy(config.run) if config.run else (None, Provenance())
-    if policy and policy.spec.task != config.task:
-        raise OvrlError(f"{config.run} is an {policy.spec.task} policy, not {config.task}; leave out --task.")
-    episodes = open_split(config.episodes, config.task, config.scenes, extra=config.difficulty == "extra")
-    weights = config.run / POLICY_FILE if config.run and config.run.is_dir() else config.run
-    inputs = {"episodes": episodes.digest} | ({"policy": content_hash(weights)} if weights else {})
-
-    with ExitStack() as stack:
-        run = stack.enter_context(open_run("evaluate", config, name, inputs)) if world.is_main else None
-        world.barrier()
-        if not is_finished(folder):
-            backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
-            chosen, unreachable = _playable(episodes, config, task, backend)
-            names = dict.fromkeys([config.agent, *(["random", "oracle"] if config.baselines else [])])
-            for each in names:
-                agent = _policy_agent(policy, world, config) if policy and each == "policy" else BASELINES[each]()
-                _score(agent, task, backend, chosen, folder / PARTS / each, world, config)
-            world.barrier()
-            if run:
-                rows = {each: _gather(folder / PARTS / each, len(chosen)) for each in names}
-                own = rows.pop(config.agent)
-                results = _results(own, rows, config, episodes, provenance, list(chosen))
-                results |= {
-                    "simulator": {"name": backend.name, "version": backend.version},
-                    "sliding": sliding,
-                    "sticky_walls": config.sticky_walls,
-                    "left_out": episodes.dropped | ({"unreachable": unreachable} if unreachable else {}),
-                    "videos": film_examples(folder, own, chosen, task, backend, config.videos),
-                }
-                write_results(folder, results, own)
-                write_report(folder / REPORT_FILE, {folder.name: folder})
-                run.finish()
-                shutil.rmtree(folder / PARTS)
-    if run:
+    assert config.episodes is not None
+    episodes = open_split(config.episodes, config.rules, config.scenes, extra=config.difficulty == "extra")
+    inputs = {"episodes": episodes.digest} | weights_hash("policy", config.run, POLICY_FILE)
+    inputs |= weights_hash("detector", config.labels, DETECTOR.file)
+    folder = run_once(world, "evaluate", config, name, inputs, partial(_evaluate, world, config, episodes))
+    if world.is_main:
+        if (folder / PARTS).exists():
+            shutil.rmtree(folder / PARTS)
         print_results(folder, read_results(folder))
 
 
-def _policy_agent(policy: Policy, world: World, config: EvaluateConfig) -> PolicyAgent:
-    if world.device.type == "cuda":  # a CPU stays in fp32, where rows do not depend on the batch size
-        policy.encoder_dtype = choose_precision(world.device)
-    return PolicyAgent(policy.to(world.device), config.environments, config.sample, config.augment)
+def _evaluate(world: World, config: EvaluateConfig, episodes: EpisodeSet, folder: Path, stack: ExitStack) -> None:
+    task = TASKS[config.rules]
+    sliding = task.body.sliding if config.sliding is None else config.sliding
+    task = replace(task, body=replace(task.body, sliding=sliding, sticky_walls=config.sticky_walls))
+    backend = stack.enter_context(closing(open_backend(config.sim, str(world.device), episodes.up)))
+    subject = load_subject(config.run, config, world, backend) if config.run else Subject(BASELINES[config.agent])
+    chosen, unreachable = _playable(episodes, config, task, backend)
+    agents = {config.agent: subject.new_agent} | {
+        each: BASELINES[each] for each in ("random", "oracle") if config.baselines
+    }
+    for each, new_agent in agents.items():
+        _score(new_agent, task, backend, chosen, folder / PARTS / each, world, config)
+    world.barrier()
+    if not world.is_main:
+        return
+    rows = {each: _gather(folder / PARTS / each, len(chosen)) for each in agents}
+    own = rows.pop(config.agent)
+    results = _results(own, rows, config, episodes, subject, list(chosen)) | {
+        "simulator": {"name": backend.name, "version": backend.version},
+        "sliding": sliding,
+        "sticky_walls": config.sticky_walls,
+        "left_out": episodes.dropped | ({"unreachable": unreachable} if unreachable else {}),
+        "videos": film_examples(folder, own, chosen, task, backend, config.videos, subject.film),
+    }
+    write_results(folder, results, own)
+    write_report(folder / REPORT_FILE, {folder.name: folder})
 
 
 def _playable(
@@ -107,7 +105,7 @@ def _playable(
 
 
 def _score(
-    agent: BatchAgent,
+    new_agent: Callable[[int], BatchAgent],
     task: Task,
     backend: Backend,
     chosen: dict[Path, list[Episode]],
@@ -120,8 +118,9 @@ def _score(
     todo = {scene: parts / f"{index}.json" for index, scene in own if not (parts / f"{index}.json").exists()}
     scenes, rows = {chosen[scene][0].scene_id: scene for scene in todo}, defaultdict(list)
     trials = [(scene, episode) for scene in todo for episode in chosen[scene]]
+    size = max(min(config.environments, len(trials)), 1)
     with Progress(f"evaluate {parts.name}", len(trials), "episodes", quiet=not world.is_main) as progress:
-        for row in play(agent, task, backend, trials, config.environments, config.seed):
+        for row in play(new_agent(size), task, backend, trials, size, config.seed):
             scene = scenes[row["scene_id"]]
             rows[scene].append(row)
             if len(rows[scene]) == len(chosen[scene]):
@@ -148,15 +147,16 @@ def _results(
     baselines: dict[str, list[Row]],
     config: EvaluateConfig,
     episodes: EpisodeSet,
-    provenance: Provenance,
+    subject: Subject,
     scenes: list[Path],
 ) -> dict[str, Any]:
-    names = set(map(scene_name, scenes))
+    names, provenance = set(map(scene_name, scenes)), subject.provenance
     return {
         "task": config.task,
         "agent": config.agent,
         "preset": config.preset,
         "run": config.run and str(config.run.resolve()),
+        **subject.notes,
         **summarise(rows),
         "data_hash": episodes.digest,
         "episodes_in_split": len(episodes),
@@ -164,6 +164,7 @@ def _results(
         "dataset_versions": dataset_versions(episodes),
         "seen_by_policy": sorted(names.intersection(provenance.scenes)),
         "seen_by_encoder": sorted(names.intersection(provenance.encoder_scenes)),
+        "seen_by_detector": sorted(names.intersection(subject.detector_scenes)),
         "chosen_on_this_split": not names.isdisjoint(provenance.chosen_on),
         "failures": {kind: sum(row["failure"] == kind for row in rows) for kind in RULES},
         "reward_hacking": sum(row["reward_hacking"] for row in rows),

@@ -14,10 +14,13 @@ MEASURES = {
     "soft_spl": "SoftSPL",
     "angle_success": "angle success",
     "distance_to_goal": "distance to goal",
+    "distance_to_success": "DTS",
+    "believed_success": "believed success",
     "collisions": "collisions",
     "steps": "steps",
 }
-FRACTIONS = ("success", "spl", "soft_spl", "angle_success")
+DETECTION_SCORES = {"box_ap": "box AP", "box_ap50": "box AP50", "mask_ap": "mask AP", "mask_ap50": "mask AP50"}
+FRACTIONS = ("success", "spl", "soft_spl", "angle_success", "believed_success")
 
 
 def summarise(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -42,7 +45,7 @@ def summarise_by(key: str, rows: Sequence[dict[str, Any]]) -> dict[str, dict[str
 
 def describe(summary: dict[str, Any], name: str) -> str:
     """Such as "41.0% (37.1-45.0)"."""
-    scale, unit = (100, "%") if name in FRACTIONS else (1, " m" if name == "distance_to_goal" else "")
+    scale, unit = (100, "%") if name in FRACTIONS else (1, " m" if name.startswith("distance") else "")
     bounds = summary["intervals"][name]
     spread = f" ({bounds[0] * scale:.1f}-{bounds[1] * scale:.1f})" if bounds else ""
     return f"{summary[name] * scale:.1f}{unit}{spread}"

@@ -38,6 +38,6 @@ def main(argv: list[str]) -> None:
 
 
 def _evaluation(run: Path) -> Path:
-    if "optimiser" not in stored_config(run):
+    if "encoder" not in stored_config(run):
         return run
     return stage_input("evaluate", None, None, "RUN", run=str(run.resolve()))

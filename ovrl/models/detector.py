@@ -142,6 +142,7 @@ class Detector(nn.Module):
 
     def forward(self, frames: Sequence[Tensor] | Tensor, truths: Sequence[Instances] | None = None) -> Any:
         """Frames are uint8 [H, W, 3]. In training this gives the losses against `truths`."""
+        torch.backends.cudnn.benchmark = False  # it would tune itself again for each new number of regions
         return self.net([frame.to(self.device).permute(2, 0, 1) / 255 for frame in frames], truths)
 
     @torch.no_grad()

@@ -41,7 +41,7 @@ class _Encoder(nn.Module):
         return torch.cat([checkpoint(fast, part, use_reentrant=False) for part in inputs.split(self.at_once)])
 
 
-def configure(model: nn.Module, precision: torch.dtype, at_once: int) -> None:
+def configure(model: nn.Module, precision: torch.dtype, at_once: int = _Encoder.at_once) -> None:
     """Set how every frame and point encoder in `model` computes."""
     for encoder in model.modules():
         if isinstance(encoder, _Encoder):

@@ -13,6 +13,10 @@ MANIFEST_NAME = "manifest.json"
 HELD_OUT_FOLDER = "held-out"
 VERSION = 1
 
+LABELLED_FOLDER = "labelled"
+TRAIN, SEEN, HELD_OUT = "train", "training-scenes", "held-out-scenes"
+"""The datasets in an ECL run's folder of that name: what the explorer gathered, and two to score detectors on."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shard:

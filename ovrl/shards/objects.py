@@ -10,10 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco_masks
 
-LABELLED_FOLDER = "labelled"
-TRAIN, SEEN, HELD_OUT = "train", "training-scenes", "held-out-scenes"
-"""The datasets in that folder: what the explorer gathered, and two to score detectors on."""
-
 MOST_BLACK, LEAST_LABELLED = 0.05, 0.0025
 LEAST_SPAN, LEAST_FILL = 0.05, 0.3
 

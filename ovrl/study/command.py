@@ -2,14 +2,13 @@
 
 import json
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 
-from ovrl.errors import OvrlError
 from ovrl.files import read_json, write_bytes
 from ovrl.runs.config import choose_preset, parse
 from ovrl.runs.folders import preset_for_data, run_folder
+from ovrl.runs.generated import run_stage
 
 from .config import Row, Study, StudyConfig, load_study, study_names
 from .jobs import Job, plan, unfinished, why_left_out, write_slurm
@@ -19,7 +18,7 @@ def main(argv: list[str]) -> None:
     """Run one of the papers' tables: ovrl study NAME"""
     if not argv or argv[0].startswith("-"):
         parse("study", StudyConfig, argv)
-        print("\n".join(f"{name:12}{load_study(name).title}" for name in study_names()))
+        print("\n".join(f"{name:16}{load_study(name).title}" for name in study_names()))
         return
     name, *options = argv
     study, given = load_study(name), parse("study", StudyConfig, options)
@@ -34,7 +33,7 @@ def main(argv: list[str]) -> None:
 
     for number, job in enumerate(jobs, 1):
         print(f"\nstage {number} of {len(jobs)}: {job.stage} -> {job.out}", flush=True)
-        _run(job.command)
+        run_stage(job.command)
     table = summarise(study, config, evaluations)
     write_bytes(folder / "table.md", table.encode())
     print(f"\n{table}\ntable: {folder / 'table.md'}", flush=True)
@@ -43,17 +42,14 @@ def main(argv: list[str]) -> None:
         for row in study.rows
         for seed, job in enumerate(evaluations[row.name], config.seed)
     }
-    _run([*ovrl, "report", *runs.values(), f"--labels={json.dumps(list(runs))}", f"--out={folder / 'report.html'}"])
+    run_stage(
+        [*ovrl, "report", *runs.values(), f"--labels={json.dumps(list(runs))}", f"--out={folder / 'report.html'}"]
+    )
 
 
 def _label(row: Row, config: StudyConfig, seed: int) -> str:
     stand_in = config.stand_ins.get((row.pretrain or row.finetune).get("model", ""))
     return row.name + (f", seed {seed}" if config.seeds > 1 else "") + (f" (as {stand_in})" if stand_in else "")
-
-
-def _run(command: list[str]) -> None:
-    if subprocess.run(command, check=False).returncode:
-        raise OvrlError(f"`ovrl {command[3]}` did not finish; mend the cause above and run the same command to resume.")
 
 
 def summarise(study: Study, config: StudyConfig, evaluations: dict[str, list[Job]]) -> str:
@@ -84,8 +80,11 @@ def summarise(study: Study, config: StudyConfig, evaluations: dict[str, list[Job
 
 
 def _figure(results: list[dict], name: str) -> str:
-    values = [100 * each[name] for each in results]
+    if any(name not in each for each in results):
+        return "-"
+    scale, unit = (1, " m") if name.startswith("distance") else (100, "")
+    values = [scale * each[name] for each in results]
     if len(values) > 1:
-        return f"{statistics.fmean(values):.1f} ± {statistics.stdev(values):.1f}"
+        return f"{statistics.fmean(values):.1f} ± {statistics.stdev(values):.1f}{unit}"
     interval = results[0].get("intervals", {}).get(name)
-    return f"{values[0]:.1f}" + (f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})" if interval else "")
+    return f"{values[0]:.1f}{unit}" + (f" ({scale * interval[0]:.1f}-{scale * interval[1]:.1f})" if interval else "")

@@ -26,12 +26,16 @@ class StudyConfig(StageConfig):
     """A second dataset, such as Omnidata, for the rows that compare datasets. Without it they are left out."""
     scenes: Path | None = None
     """Your own scenes, for every stage."""
+    other_scenes: Path | None = None
+    """A second dataset of scenes, such as MP3D, for ECL's rows that explore one. Without it they are left out."""
     stand_ins: dict[str, str | None] = field(default_factory=dict)
     """Smaller models that a preset trains in place of the paper's. A row whose model maps to null is left out."""
     pretrain: Settings = field(default_factory=dict)
     """Options for every pretraining, such as '{steps: 1000}'."""
     finetune: Settings = field(default_factory=dict)
     """Options for every finetuning."""
+    detector: Settings = field(default_factory=dict)
+    """Options for the detector of every modular agent."""
     evaluate: Settings = field(default_factory=dict)
     """Options for every evaluation."""
     slurm: bool = operational(False)
@@ -49,8 +53,12 @@ class Row:
     finetune: Settings = field(default_factory=dict)
     evaluate: Settings = field(default_factory=dict)
     other_data: bool = False
+    other_scenes: bool = False
+    """Whether ECL pretrains the encoder in them."""
+    labelled: Settings | None = None
+    """The ECL run whose frames train the detector, where that is not the one that made the encoder."""
     paper: dict[str, float] = field(default_factory=dict)
-    """The paper's figures, in percent, by their names in results.json."""
+    """The paper's figures, in percent or metres, by their names in results.json."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ class Job:
     stage: str
     options: tuple[str, ...]
     out: Path
-    after: "Job | None" = None
+    after: tuple["Job", ...] = ()
 
     @property
     def command(self) -> list[str]:
@@ -35,7 +35,7 @@ class Job:
     @property
     def chain(self) -> list["Job"]:
         """The jobs that it needs, then itself."""
-        return [*(self.after.chain if self.after else []), self]
+        return [*dict.fromkeys(job for need in self.after for job in need.chain), self]
 
 
 def plan(study: Study, config: StudyConfig) -> dict[str, list[Job]]:
@@ -50,6 +50,8 @@ def plan(study: Study, config: StudyConfig) -> dict[str, list[Job]]:
 def why_left_out(row: Row, config: StudyConfig) -> str | None:
     if row.other_data and config.other_data is None:
         return "needs --other_data"
+    if row.other_scenes and config.other_scenes is None:
+        return "needs --other_scenes"
     models = (each.get(key) for each in (row.pretrain or {}, row.finetune) for key in ("model", "encoder"))
     if any(model in config.stand_ins and config.stand_ins[model] is None for model in models):
         return "too large for this preset"
@@ -58,23 +60,36 @@ def why_left_out(row: Row, config: StudyConfig) -> str | None:
 
 def _evaluation(row: Row, config: StudyConfig, seed: int) -> Job:
     scenes = {"scenes": config.scenes} if config.scenes else {}
-    encoder = None
+    task, needs = row.finetune.get("task"), {}
     if row.pretrain is not None:
-        data, collection = (config.other_data, None) if row.other_data else _shards(config, scenes)
-        encoder = _job("pretrain", config, config.pretrain | row.pretrain | {"data": data}, collection)
-    start = {"encoder": encoder.out} if encoder else {}
-    policy = _job("finetune", config, config.finetune | row.finetune | scenes | start | {"seed": seed}, encoder)
-    return _job("evaluate", config, config.evaluate | row.evaluate | {"run": policy.out}, policy)
+        explored = {"scenes": config.other_scenes} if row.other_scenes else scenes
+        needs["encoder"] = _pretraining(row.pretrain, config, explored, row.other_data)
+    if task in ("detection", "objectnav_modular"):
+        gathering = row.pretrain if row.labelled is None else row.labelled
+        needs["data"] = _pretraining((gathering or {}) | {"method": "ecl"}, config, scenes)
+    if task == "objectnav_modular":
+        start = {key: row.finetune[key] for key in ("encoder", "model") if key in row.finetune}
+        needs["labels"] = _job("finetune", config, config.detector | start | {"task": "detection"}, needs)
+        del needs["data"]
+        if "labels" in config.finetune | row.finetune:
+            del needs["labels"]
+    where = {} if task == "detection" else scenes
+    trained = _job("finetune", config, config.finetune | row.finetune | where | {"seed": seed}, needs)
+    return _job("evaluate", config, config.evaluate | row.evaluate, {"run": trained})
 
 
-def _shards(config: StudyConfig, scenes: Settings) -> tuple[Path, Job | None]:
-    if config.data:
-        return config.data, None
-    collection = _job("collect", config, scenes, None)
-    return collection.out, collection
+def _pretraining(settings: Settings, config: StudyConfig, scenes: Settings, other_data: bool = False) -> Job:
+    settings = config.pretrain | settings
+    if settings.get("method") == "ecl":
+        return _job("pretrain", config, settings | scenes, {})
+    if data := config.other_data if other_data else config.data:
+        return _job("pretrain", config, settings | {"data": data}, {})
+    return _job("pretrain", config, settings, {"data": _job("collect", config, scenes, {})})
 
 
-def _job(stage: str, config: StudyConfig, settings: Settings, after: Job | None) -> Job:
+def _job(stage: str, config: StudyConfig, settings: Settings, needs: dict[str, Job]) -> Job:
+    """`needs` maps an option to the job whose output it takes."""
+    settings = settings | {option: job.out for option, job in needs.items()}
     settings = {"preset": config.preset, "sim": config.sim} | settings
     if settings.get("model") in config.stand_ins:
         settings["model"] = config.stand_ins[settings["model"]]
@@ -84,7 +99,7 @@ def _job(stage: str, config: StudyConfig, settings: Settings, after: Job | None)
     )
     words = [settings[key] for key in ("task", "method", "model") if key in settings]
     name = "-".join(["study", *words, xxhash.xxh32_hexdigest(ascii(options).encode())]).replace("/", "-")
-    return Job(stage, options, RUNS / str(config.preset) / stage / name, after)
+    return Job(stage, options, RUNS / str(config.preset) / stage / name, tuple(dict.fromkeys(needs.values())))
 
 
 def unfinished(evaluations: dict[str, list[Job]]) -> list[Job]:
@@ -101,7 +116,7 @@ def write_slurm(folder: Path, jobs: list[Job], summary: list[str]) -> Path:
         "set -euo pipefail",
     ]
     lines.append(f"cd {shlex.quote(str(Path.cwd()))}")
-    entries = [(job.stage, job.command, [jobs.index(job.after)] if job.after in jobs else []) for job in jobs]
+    entries = [(job.stage, job.command, [jobs.index(need) for need in job.after if need in jobs]) for job in jobs]
     for number, (stage, command, needs) in enumerate([*entries, ("summary", summary, list(range(len(jobs))))]):
         script = folder / "slurm" / f"{number:02}-{stage}.sbatch"
         write_bytes(script, f"{SBATCH_HEADER.format(name=f'ovrl-{stage}')}exec {shlex.join(command)}\n".encode())

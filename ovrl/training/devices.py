@@ -59,6 +59,8 @@ def should_compile(device: torch.device, asked: bool | None = None) -> bool:
         check_triton()
     else:
         check_compiler("torch.compile", "CXX", ["g++", "clang++"])
+    torch._dynamo.config.recompile_limit = 32  # past this many shapes a block would run uncompiled, without a word
+    torch._dynamo.config.optimize_ddp = False  # it would cut each block's graph in two
     return True
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning.fabric import Fabric
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -67,11 +66,7 @@ class Learner:
         self.optimiser, self._world, self._max_grad_norm = optimiser, world, max_grad_norm
         self._parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         self._base_rates = [group["lr"] for group in optimiser.param_groups]
-        arguments = world.lightning_arguments()
-        if world.size > 1 and has_idle_parameters:
-            arguments["strategy"] = "ddp_find_unused_parameters_true"
-        self._fabric = Fabric(**arguments)
-        self._fabric.launch()
+        self._fabric = world.fabric(has_idle_parameters)
         self._model = self._fabric.setup_module(model)
         self._totals: dict[str, Any] = defaultdict(float)
 

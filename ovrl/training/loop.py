@@ -58,6 +58,7 @@ class Loop(ABC):
         self.saved = load_checkpoint(folder) or {}
         """What `state` gave for the last checkpoint. It is dropped when the run starts."""
         self.counters = Counters(**self.saved.get("counters", {}))
+        world.check_resumed_alike(self.counters.steps, folder)
 
     @abstractmethod
     def learn(self) -> tuple[int, dict[str, float]]:

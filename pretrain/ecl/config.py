@@ -112,6 +112,7 @@ class EclConfig(TrainerConfig):
         if self.model not in RESNETS:
             raise OvrlError(f"ecl has no model {self.model!r}; give MODEL= (--model) {', '.join(RESNETS)}.")
         require_at_least(self, seed=0, steps=1, episode_steps=self.batch.rollout, camera_height=32, hidden_size=1)
+        require_at_least(self.batch, rollout=2)
         require_at_least(self, lr=0, max_grad_norm=1e-6, survey_episodes=2, checkpoint_minutes=0)
         for name, height in (("camera_height", self.camera_height), ("labelled.height", self.labelled.height)):
             if height > MAX_HEIGHT or height % 6:

@@ -23,7 +23,7 @@ from ..draws import Draws
 from ..views import View, crop_views, recolour
 from .config import EclConfig
 from .explorer import Walk
-from .representation import TEMPERATURE
+from .representation import TEMPERATURE, Standardise
 from .walkers import MOVES
 
 Judgement = tuple[Tensor, Tensor]
@@ -33,13 +33,14 @@ STATISTICS_MOMENTUM = 0.9
 
 def _network(spec: BackboneSpec, *widths: int) -> nn.Sequential:
     encoder = FrameEncoder(build_backbone(spec), Preprocessing())
-    return nn.Sequential(encoder, mlp(encoder.width, *widths))
+    return nn.Sequential(encoder, Standardise(), mlp(encoder.width, *widths))
 
 
-def likeness_to_the_rest(codes_TBD: Tensor) -> Tensor:
-    """[T, B]: the mean cosine between each step's code and the others of its environment."""
-    units_TBD = F.normalize(codes_TBD, dim=2)
-    return (units_TBD * (units_TBD.sum(0) - units_TBD)).sum(2) / max(len(units_TBD) - 1, 1)
+def cosines_with_the_rest(codes_TBD: Tensor) -> Tensor:
+    """[T, B, T - 1]: between each step's code and the others of its environment."""
+    units_TBD, steps = F.normalize(codes_TBD, dim=2), torch.arange(len(codes_TBD), device=codes_TBD.device)
+    others_T1R = (steps[:, None, None] + steps[1:]) % len(steps)
+    return torch.einsum("tbd,sbd->tbs", units_TBD, units_TBD).take_along_dim(others_T1R, 2)
 
 
 class ActionAware(nn.Module):
@@ -49,13 +50,15 @@ class ActionAware(nn.Module):
 
     def __init__(self, spec: BackboneSpec) -> None:
         super().__init__()
-        self.views, self.actions = _network(spec, 128, 128, 128), mlp(len(MOVES), 8, 16)
+        self.views, self.actions = _network(spec, 128, 128, 128), nn.Sequential(Standardise(), mlp(len(MOVES), 8, 16))
 
     def forward(self, frames_TBHWC: Tensor, actions_TB: Tensor, draws: Draws) -> Judgement:
         views_TBD = self.views(frames_TBHWC.flatten(0, 1)).unflatten(0, actions_TB.shape)
-        actions_TBD = self.actions(F.one_hot(actions_TB, len(MOVES)).float())
-        likeness_TB2 = torch.stack([likeness_to_the_rest(views_TBD), likeness_to_the_rest(actions_TBD)], 2)
-        return likeness_TB2.mean((0, 1)).sum(), -likeness_TB2
+        actions_TBD = self.actions(torch.eye(len(MOVES), device=actions_TB.device))[actions_TB]
+        cosines = cosines_with_the_rest(views_TBD), cosines_with_the_rest(actions_TBD)
+        likeness_TB2 = torch.stack([each.mean(2) for each in cosines], 2)
+        # Without the squares the views' codes collapse onto one line, and the reward is mostly noise.
+        return likeness_TB2.mean((0, 1)).sum() + cosines[0].square().mean(), -likeness_TB2
 
 
 class Contrastive(nn.Module):

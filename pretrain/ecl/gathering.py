@@ -19,8 +19,8 @@ from ovrl.scenes.datasets import SceneFile
 from ovrl.scenes.selection import Selection, name_hash
 from ovrl.shards.images import decode_image
 from ovrl.shards.index import open_dataset
-from ovrl.shards.manifest import Manifest, Shard
-from ovrl.shards.objects import HELD_OUT, LABELLED_FOLDER, SEEN, TRAIN, decode_mask, find_objects
+from ovrl.shards.manifest import HELD_OUT, LABELLED_FOLDER, SEEN, TRAIN, Manifest, Shard
+from ovrl.shards.objects import decode_mask, find_objects
 from ovrl.shards.writer import Sample, write_shard
 from ovrl.sim.backend import Action, Backend
 from ovrl.tasks.definitions import OBJECTNAV

@@ -36,12 +36,21 @@ class Windows(NamedTuple):
         return cls(walk.frames_FEHWC[:, part_B], walk.clouds_VEKC[:, part_B], actions_VBL, is_whole_VB)
 
 
+class Standardise(nn.Module):
+    """Each feature, over the batch. Pooled features are nearly the same for all inputs, and a head would start blind."""
+
+    def forward(self, features_ND: Tensor) -> Tensor:
+        variance_D, mean_D = torch.var_mean(features_ND, 0, correction=0)
+        return (features_ND - mean_D) * (variance_D + 1e-6).rsqrt()
+
+
 class Representation(nn.Module):
     def __init__(self, encoder: FrameEncoder, config: EclConfig) -> None:
         super().__init__()
         self.length, width = config.representation.window, config.representation.head_size
         self.encoder, self.points = encoder, PointEncoder(config.categories, config.representation.cloud_size)
-        self.projection = mlp(encoder.width, width, width)
+        self.projection = nn.Sequential(Standardise(), mlp(encoder.width, width, width))
+        self.standardise = Standardise()
         self.action_head = mlp((self.length + 1) * width, width, width, self.length * len(MOVES))
         self.window_head = mlp((self.length + 1) * width, 2 * self.points.width, self.points.width)
 
@@ -51,7 +60,7 @@ class Representation(nn.Module):
         windows_ND = codes_FBD.unfold(0, self.length + 1, WINDOW_STRIDE).mT.flatten(2).flatten(0, 1)
         logits_NLA = self.action_head(windows_ND).unflatten(1, (self.length, len(MOVES)))
         views_ND, clouds_ND = self.window_head(windows_ND), self.points(clouds_VBKC.flatten(0, 1))
-        return logits_NLA, F.normalize(views_ND), F.normalize(clouds_ND)
+        return logits_NLA, F.normalize(views_ND), F.normalize(self.standardise(clouds_ND))
 
 
 def judge(windows: Windows, beta: float, world: World, model: nn.Module) -> Figures:

@@ -23,7 +23,7 @@ from ovrl.models.encoder import ENCODER_FILE, save_encoder
 from ovrl.models.names import BackboneSpec
 from ovrl.runs.folders import weights_hash
 from ovrl.scenes.selection import Selection, shuffled
-from ovrl.shards.objects import LABELLED_FOLDER
+from ovrl.shards.manifest import LABELLED_FOLDER
 from ovrl.sim.backend import open_backend
 from ovrl.tasks.rota import Rota
 from ovrl.training.devices import choose_precision, compile_backbones

@@ -16,7 +16,7 @@ from ovrl.study import command
 from ovrl.study.config import StudyConfig, load_study, study_names
 from ovrl.study.jobs import plan, unfinished
 
-PAPER = StudyConfig(preset="paper", other_data=Path("omnidata"))
+PAPER = StudyConfig(preset="paper", other_data=Path("omnidata"), other_scenes=Path("mp3d"))
 CLIP = "encoder=timm:vit_base_patch16_clip_224.openai"
 OFF = "agent.jitter=0 agent.shift=0"
 MAE = "pretrain:method=mae pretrain:model=vit_base"
@@ -46,6 +46,12 @@ DIFFERENCES = {
     "table8": [f"{OFF} encoder=scratch model=vit_small", "encoder=scratch model=vit_small", f"{OFF} {MAE}", MAE],
     "table9": ["model=resnet50_half", "model=resnet50", "model=vit_small"],
     "beyond": ["", "agent.early_fusion=true", "warm_start=0.5"],
+    "ecl_table7": [*(f"pretrain:explorer={name}" for name in ("random", "crl", "rnd")), ""],
+    "ecl_table8": ["" if length == 8 else f"pretrain:representation.window={length}" for length in (4, 6, 8, 10, 12)],
+    "ecl_table9": ["share=0.2", "share=0.4", "share=0.6", "share=0.8", ""],
+    "ecl_table10": ["encoder=scratch", "", "pretrain:scenes=mp3d"],
+    "ecl_table11": ["", "pretrain:scenes=mp3d pretrained_points=false"],
+    "ecl_directions": ["agent.directions=4", "", "random_directions=true"],
 }  # fmt: skip
 
 
@@ -78,20 +84,30 @@ def test_studies_share_their_stages():
     )
 
 
+def test_ecl_tables_hold_the_encoder_or_the_frames_fixed():
+    def inputs(name):
+        finetunings = [last.after[0] for [last] in plan(load_study(name), PAPER).values()]
+        options = [dict(option.split("=", 1) for option in job.options) for job in finetunings]
+        return [len({each[key] for each in options}) for key in ("--encoder", "--data")]
+
+    assert [inputs(f"ecl_table{number}") for number in (7, 8, 9, 10)] == [[1, 4], [5, 1], [1, 1], [3, 1]]
+    *_, [last] = plan(load_study("ecl_table11"), PAPER).values()
+    assert [job.stage for job in last.chain] == ["pretrain", "pretrain", "finetune", "finetune", "evaluate"]
+
+
 def test_each_distinct_agent_takes_a_step(tiny_benchmark):
     config = parse("study", StudyConfig, ["--other_data=omnidata"], "demo")
-    evaluations = [job for name in study_names() for row in plan(load_study(name), config).values() for job in row]
+    names = [name for name in study_names() if not name.startswith("ecl")]
+    evaluations = [job for name in names for row in plan(load_study(name), config).values() for job in row]
     small = (
         f"--episodes={tiny_benchmark} --steps=8 --batch.environments=2 --batch.rollout=4 --agent.image_size=32".split()
     )
     trained = set()
-    for policy in dict.fromkeys(job.after for job in evaluations):
-        if policy.after:  # random weights of the architecture that the method trains
-            wanted = dict(option.removeprefix("--").split("=") for option in policy.after.options)
+    for policy in dict.fromkeys(job.after[0] for job in evaluations):
+        for encoder in policy.after:  # random weights of the architecture that the method trains
+            wanted = dict(option.removeprefix("--").split("=") for option in encoder.options)
             spec = BackboneSpec("beit_tiny" if wanted["method"] == "data2vec" else wanted["model"], 32)
-            save_encoder(
-                policy.after.out / "encoder.safetensors", build_backbone(spec), EncoderDescription(spec, "none")
-            )
+            save_encoder(encoder.out / "encoder.safetensors", build_backbone(spec), EncoderDescription(spec, "none"))
         main([*policy.command[3:], *small])
         loaded, provenance = load_policy(policy.out)
         assert provenance.steps == 8
@@ -102,7 +118,7 @@ def test_each_distinct_agent_takes_a_step(tiny_benchmark):
 def test_a_users_study_runs_once_and_marks_that_its_scenes_are_not_the_papers(tiny_benchmark, monkeypatch):
     ran = []
     monkeypatch.setattr(
-        command, "_run", lambda words: ran.append(words[3]) or main(words[3:])
+        command, "run_stage", lambda words: ran.append(words[3]) or main(words[3:])
     )  # saves six imports of torch
     Path("mine.yaml").write_text(
         "title: Mine\npaper_scenes: Gibson\nfinetune: {task: imagenav, encoder: scratch, model: vit_small}\n"

@@ -1,0 +1,1 @@
+"""ECL's modular ObjectNav agent: maps, two small policies and a planner."""
