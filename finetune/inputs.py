@@ -7,7 +7,7 @@ from ovrl.models.names import is_download
 from ovrl.runs.config import Preset
 from ovrl.runs.folders import run_settings, short_name, stage_input
 
-from .splits import PAPER_EPISODES, Kind, find_split
+from .splits import Kind, find_split, paper_split
 
 SCRATCH = "scratch"
 
@@ -58,6 +58,6 @@ def training_splits(
 def _validation_beside(train: Path, task: Kind) -> Path | None:
     split = train if train.is_dir() else train.parent
     places = [split.parent.parent / task / "val", split.parent / "val"]
-    if task == "objectnav" and split.resolve().parent == PAPER_EPISODES["demonstrations"][0].resolve():
-        places.insert(0, PAPER_EPISODES[task][0] / "val")
+    if task == "objectnav" and (published := paper_split("demonstrations", "train")) and published.samefile(split):
+        return paper_split(task, "val")
     return next((place for place in places if place.is_dir()), None)

@@ -9,11 +9,21 @@ from ovrl.errors import OvrlError
 _HOMES = {
     "NavMesh": "ovrl.navmesh.mesh",
     "load_agent": "ovrl.models.agent",
+    "load_detector": "ovrl.models.detector",
     "load_encoder": "ovrl.models.encoder",
     "load_episodes": "ovrl.tasks.episodes",
     "load_scene": "ovrl.render.scene",
 }
-__all__ = ["NavMesh", "OvrlError", "load_agent", "load_encoder", "load_episodes", "load_scene", "render"]
+__all__ = [
+    "NavMesh",
+    "OvrlError",
+    "load_agent",
+    "load_detector",
+    "load_encoder",
+    "load_episodes",
+    "load_scene",
+    "render",
+]
 
 
 def __getattr__(name: str) -> Any:

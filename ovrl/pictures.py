@@ -1,10 +1,9 @@
 """Contact sheets and videos. Pictures are uint8 [H, W, 3]."""
 
 import math
+import subprocess
 import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import closing
-from itertools import chain
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageColor, ImageDraw
 
-from ovrl.files import atomic_path
+from ovrl.files import atomic_path, write_bytes
 from ovrl.scenes.categories import CATEGORIES
 
 GAP = 2
@@ -63,12 +62,13 @@ def save_picture(path: Path, picture: Image.Image) -> None:
 
 
 def save_video(path: Path, pictures: Iterable[Image.Image], fps: int = 8) -> None:
-    """An H.264 .mp4, which browsers play."""
-    first = next(pictures := iter(pictures))
-    with atomic_path(path) as partial:
-        options = ["-f", "mp4", "-preset", "veryfast", "-movflags", "+faststart"]
-        writer = imageio_ffmpeg.write_frames(partial, first.size, fps=fps, macro_block_size=2, output_params=options)
-        with closing(writer):
-            writer.send(None)
-            for picture in chain([first], pictures):
-                writer.send(picture.tobytes())
+    """An H.264 .mp4, which browsers play. ffmpeg writes to a pipe, so that a full disk is our own OSError."""
+    frames = list(pictures)
+    command = (
+        f"-v error -f rawvideo -pix_fmt rgb24 -s {frames[0].width}x{frames[0].height} -r {fps} -i - "
+        "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -c:v libx264 -preset veryfast -crf 25 "
+        "-movflags frag_keyframe+delay_moov -f mp4 -"
+    )
+    raw = b"".join(frame.tobytes() for frame in frames)
+    ffmpeg = [imageio_ffmpeg.get_ffmpeg_exe(), *command.split()]
+    write_bytes(path, subprocess.run(ffmpeg, input=raw, stdout=subprocess.PIPE, check=True).stdout)

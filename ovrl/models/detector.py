@@ -4,12 +4,13 @@ Shapes: N frames, H x W pixels, C channels, I instances.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -20,6 +21,7 @@ from torchvision.models.detection.rpn import AnchorGenerator
 from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
+from ovrl.errors import OvrlError
 from ovrl.models.backbones import Backbone, build_backbone
 from ovrl.models.description import IMAGENET_MEAN, IMAGENET_STD
 from ovrl.models.detector_config import NORM_GROUPS, DetectorConfig
@@ -140,15 +142,19 @@ class Detector(nn.Module):
     def keep_only(self, least_score: float) -> None:
         self.net.roi_heads.score_thresh = least_score
 
-    def forward(self, frames: Sequence[Tensor] | Tensor, truths: Sequence[Instances] | None = None) -> Any:
+    def forward(self, frames: Sequence[Tensor], truths: Sequence[Instances] | None = None) -> Any:
         """Frames are uint8 [H, W, 3]. In training this gives the losses against `truths`."""
         torch.backends.cudnn.benchmark = False  # it would tune itself again for each new number of regions
         return self.net([frame.to(self.device).permute(2, 0, 1) / 255 for frame in frames], truths)
 
     @torch.no_grad()
-    def detect(self, frames: Sequence[Tensor] | Tensor) -> list[Instances]:
+    def detect(self, frames: Iterable[Tensor | np.ndarray]) -> list[Instances]:
         """In each frame's own pixels. Masks are probabilities, [I, 1, H, W]."""
-        return self.eval()(frames)
+        images = [each if isinstance(each, Tensor) else torch.from_numpy(np.array(each)) for each in frames]
+        for image in images:
+            if image.dtype != torch.uint8 or image.ndim != 3 or image.shape[2] != 3:
+                raise OvrlError(f"a frame is {image.dtype} {list(image.shape)}; give uint8 RGB frames [N, H, W, 3].")
+        return self.eval()(images) if images else []
 
 
 def save_detector(path: Path, detector: Detector) -> None:
