@@ -137,6 +137,9 @@ class Navigation:
         }
         if self.task.name == "imagenav":
             measures["angle_success"] = success_N & (self.angles_to_goal(slots) < ANGLE_SUCCESS_RADIANS)
+        else:
+            measures["distance_to_success"] = np.maximum(distances_N - self.task.success_distance, 0)
+            measures["believed_success"] = self.stopped[slots]
         return measures
 
 
