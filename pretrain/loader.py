@@ -5,22 +5,21 @@ stream of its own, one step ahead. Whatever a GPU cannot decode, and everything 
 where it is read.
 """
 
+import logging
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from ovrl.errors import OvrlError
 from ovrl.shards.images import decode_image, decode_jpegs, is_plain_jpeg
 from ovrl.shards.index import ImageSet
 from ovrl.training.devices import synchronise
-from ovrl.training.preemption import ignore_stop_signals
+from ovrl.training.readers import reading
 
 from .draws import Draws
 from .views import View, crop_views, recolour
@@ -46,7 +45,7 @@ def epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Chunks(Dataset):
+class Chunks:
     """Item `step * len(parts) + n` is the nth part of that step's share. Workers run this, so it uses no GPU."""
 
     images: ImageSet
@@ -56,18 +55,15 @@ class Chunks(Dataset):
     parts: list[range]
     leave_encoded: bool
 
-    def __getitem__(self, item: int) -> Batch | OvrlError:
+    def read(self, item: int) -> Batch:
         draws = self.draws(item)
         masks = self.inputs.draw_masks(draws) if self.inputs.draw_masks else {}
-        try:
-            if self.leave_encoded:
-                jpegs = [self.images.read(index) for index in self.indices(draws)]
-                if all(map(is_plain_jpeg, jpegs)):
-                    joined = torch.frombuffer(bytearray().join(jpegs), dtype=torch.uint8)
-                    return masks | {"jpegs": joined, "jpeg_sizes": torch.tensor([len(jpeg) for jpeg in jpegs])}
-            return masks | self.crop_on_host(draws)
-        except OvrlError as error:
-            return error  # raised in a worker, it would arrive wrapped in a traceback
+        if self.leave_encoded:
+            jpegs = [self.images.read(index) for index in self.indices(draws)]
+            if all(map(is_plain_jpeg, jpegs)):
+                joined = torch.frombuffer(bytearray().join(jpegs), dtype=torch.uint8)
+                return masks | {"jpegs": joined, "jpeg_sizes": torch.tensor([len(jpeg) for jpeg in jpegs])}
+        return masks | self.crop_on_host(draws)
 
     def draws(self, item: int) -> Draws:
         step, part = divmod(item, len(self.parts))
@@ -128,29 +124,21 @@ class Loader:
     def _batches(self) -> Generator[Batch, None, None]:
         parts = len(self._chunks.parts)
         items = range(self._steps.start * parts, self._steps.stop * parts)
-        reader = DataLoader(
-            self._chunks, None, sampler=items, num_workers=self._workers, worker_init_fn=ignore_stop_signals
-        )
-        chunks: Any = iter(reader)
-        firsts = items[::parts]
-        batches = (_joined([self._finish(first + part, next(chunks)) for part in range(parts)]) for first in firsts)
-        try:
+        with reading(self._chunks.read, items, self._workers) as chunks:
+            firsts = items[::parts]
+            batches = (_joined([self._finish(first + part, next(chunks)) for part in range(parts)]) for first in firsts)
             yield from self._one_ahead(batches) if self._ahead else batches
-        finally:
-            if self._workers:  # a traceback may keep the iterator alive, and they ignore the SIGTERM sent at exit
-                chunks._shutdown_workers()
 
-    def _finish(self, item: int, chunk: Batch | OvrlError) -> Batch:
-        if isinstance(chunk, OvrlError):
-            raise chunk
+    def _finish(self, item: int, chunk: Batch) -> Batch:
         draws, views = self._chunks.draws(item), self._chunks.inputs.views
         if "jpegs" in chunk:
             jpegs = chunk.pop("jpegs").split(chunk.pop("jpeg_sizes").tolist())
             synchronise(self._device)  # nvJPEG's own stream may be given memory that this one is still reading
             try:
                 images = decode_jpegs(jpegs, self._device)
-            except RuntimeError:  # Pillow reads more kinds, and names a damaged file
+            except RuntimeError as error:  # Pillow reads more kinds, and names a damaged file
                 chunk |= self._chunks.crop_on_host(draws)
+                _warn_once(f"{self._device} could not decode some JPEGs ({str(error).splitlines()[0]:.100})")
             else:
                 chunk |= crop_views(images, views, draws, together=True)
         chunk = {name: value.to(self._device) for name, value in chunk.items()}
@@ -174,6 +162,11 @@ class Loader:
                     if value.is_cuda:  # or the side stream could reuse its memory while the step still reads it
                         value.record_stream(streams.current_stream())
                 yield batch
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    logging.getLogger("ovrl").warning("%s; one core decodes them instead, which is slow.", cause)
 
 
 def _joined(batches: list[Batch]) -> Batch:

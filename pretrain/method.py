@@ -76,7 +76,6 @@ class Method(lightning.LightningModule):
         return (levels - self.level_mean_3.repeat(pixels)).div_(self.level_std_3.repeat(pixels))
 
     def compile_parts(self) -> None:
-        torch._dynamo.config.recompile_limit = 32
         for name in self.compiled_parts:
             setattr(self, name, torch.compile(getattr(self, name), dynamic=False))
 

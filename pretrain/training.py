@@ -1,22 +1,20 @@
 """One process's part in a pretraining run."""
 
 import warnings
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-import lightning
-import psutil
 import torch
 
 from ovrl.errors import OvrlError
 from ovrl.models.backbones import build_backbone
 from ovrl.models.description import EncoderDescription, Preprocessing
 from ovrl.models.encoder import ENCODER_FILE, load_backbone, save_encoder
-from ovrl.runs.folders import open_run, run_folder
 from ovrl.shards.index import Dataset
 from ovrl.training.checkpoints import load_checkpoint
 from ovrl.training.devices import should_compile
+from ovrl.training.loop import run_once
 from ovrl.training.processes import World
 
 from .config import PretrainConfig, Schedule, backbone_spec
@@ -36,27 +34,24 @@ MOST_WORKERS = 12
 def train(world: World, config: PretrainConfig, schedule: Schedule, dataset: Dataset, name: str) -> None:
     if schedule.batch_size < world.size:
         raise OvrlError(f"batch_size is {schedule.batch_size}, for {world.size} devices; give each an image at least.")
-    folder = run_folder("pretrain", config, name)
-    with open_run("pretrain", config, name, {"data": dataset.digest}) if world.is_main else nullcontext() as run:
-        if not world.sum(torch.tensor(int(run is not None and run.finished))):
-            method, description = build_method(config, schedule, world, dataset.scenes)
-            try:
-                fit(method, description, dataset, folder)
-            except torch.OutOfMemoryError as error:
-                raise OvrlError(
-                    f"{world.device} ran out of memory with {method.micro_batch} images in a pass; "
-                    "give a smaller --micro_batch."
-                ) from error
-            if run is not None:
-                save_encoder(folder / ENCODER_FILE, method.encoder, description)
-                (folder / LATEST_ENCODER_FILE).unlink(missing_ok=True)
-                run.finish()
-        elif world.is_main:
-            print(f"{folder} is already finished")
+    was_finished = True
+
+    def work(folder: Path, stack: ExitStack) -> None:
+        nonlocal was_finished
+        was_finished = False
+        method, description = build_method(config, schedule, world, dataset.scenes)
+        fit(method, description, dataset, folder)
         if world.is_main:
-            for label, file in (("reconstructions", PICTURE_FILE), ("encoder", ENCODER_FILE)):
-                if (folder / file).exists():
-                    print(f"{label}: {folder / file}", flush=True)
+            save_encoder(folder / ENCODER_FILE, method.encoder, description)
+            (folder / LATEST_ENCODER_FILE).unlink(missing_ok=True)
+
+    folder = run_once(world, "pretrain", config, name, {"data": dataset.digest}, work)
+    if world.is_main:
+        if was_finished:
+            print(f"{folder} is already finished")
+        for label, file in (("reconstructions", PICTURE_FILE), ("encoder", ENCODER_FILE)):
+            if (folder / file).exists():
+                print(f"{label}: {folder / file}", flush=True)
 
 
 def build_method(
@@ -80,6 +75,7 @@ def fit(method: Method, description: EncoderDescription, dataset: Dataset, folde
     config, schedule, world = method.config, method.schedule, method.world
     is_compiled = should_compile(world.device, config.compile)
     optimiser_state = _resume(method, folder)
+    world.check_resumed_alike(method.steps_done, folder)
     if method.steps_done == schedule.steps:
         return
     share, fixed_frames = world.share(schedule.batch_size), _fixed_frames(method, dataset)
@@ -110,8 +106,12 @@ def fit(method: Method, description: EncoderDescription, dataset: Dataset, folde
     del optimiser_state
     with warnings.catch_warnings(), closing(loader):
         warnings.filterwarnings("ignore", module="lightning")  # advice on loaders, loggers and unused GPUs
-        trainer = lightning.Trainer(**world.lightning_arguments(), max_epochs=1, callbacks=[supervisor], barebones=True)
-        trainer.fit(method, loader)
+        try:
+            world.trainer(folder, max_epochs=1, callbacks=[supervisor], barebones=True).fit(method, loader)
+        except SystemExit as error:
+            if isinstance(error.__context__, KeyboardInterrupt):  # Lightning turns it into a silent exit status of 1
+                raise error.__context__ from None
+            raise
 
 
 def _resume(method: Method, folder: Path) -> dict | None:
@@ -135,22 +135,18 @@ def _fixed_frames(method: Method, dataset: Dataset) -> Batch:
 
 
 def _default_workers(world: World) -> int:
-    if world.device.type == "cpu":
-        return 0
-    cores = len(psutil.Process().cpu_affinity()) // min(world.size, torch.cuda.device_count())
-    return max(1, min(MOST_WORKERS, cores - 2))
+    return 0 if world.device.type == "cpu" else max(1, min(MOST_WORKERS, world.cores - 2))
 
 
 def _announce(method: Method, dataset: Dataset, is_compiled: bool) -> None:
     config, schedule, world = method.config, method.schedule, method.world
     held_out = f"{len(dataset.held_out):,} held out" if len(dataset.held_out) else "none held out"
     precision = "bf16" if method.precision == torch.bfloat16 else "fp32"
+    resuming = f"; resuming at step {method.steps_done:,}" if method.steps_done else ""
     print(
         f"data: {config.data} ({len(dataset.train):,} images, {held_out})\n"
         f"{config.method} on {config.model} at {config.image_size} px: {schedule.steps:,} steps of "
         f"{schedule.batch_size:,} ({schedule.steps / schedule.steps_per_epoch:.3g} epochs), {world.size} x "
-        f"{world.device.type}, {precision}{', compiled' * is_compiled}, {method.micro_batch} images a pass"
-        + f"; resuming at step {method.steps_done:,}"
-        * (method.steps_done > 0),
+        f"{world.device.type}, {precision}{', compiled' * is_compiled}, {method.micro_batch} images a pass{resuming}",
         flush=True,
     )

@@ -106,8 +106,23 @@ def test_micro_batches_do_not_change_the_run(shards, tmp_path, method):
     assert losses(tmp_path / "6") == pytest.approx(losses(tmp_path / "16"), rel=1e-3)
 
 
-def start(arguments, launcher=()):
-    command = [sys.executable, *launcher, "-m", "ovrl", "pretrain", *arguments]
+def test_a_second_ctrl_c_is_an_interruption_and_leaves_the_handlers_as_they_were(shards, monkeypatch):
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    before_step(monkeypatch, 1, lambda _: [signal.raise_signal(signal.SIGINT) for _ in range(2)])
+    with pytest.raises(KeyboardInterrupt):
+        main(options(shards, "run"))
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
+
+
+def test_under_slurm_another_projects_lightning_checkpoint_is_not_loaded(shards, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    (tmp_path / "hpc_ckpt_1.ckpt").write_text("not ours")
+    main(options(shards, "run", steps=1))
+    assert load_checkpoint(tmp_path / "run")["step"] == 1
+
+
+def start(arguments):
+    command = [sys.executable, "-m", "ovrl", "pretrain", *arguments]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
 
 
