@@ -13,6 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import psutil
 import xxhash
@@ -157,15 +158,10 @@ def _path_array(paths: Iterable[str | Path]) -> np.ndarray:
 
 def _index_shards(shards: Sequence[tuple[Path, Shard | None]], root: Path) -> ImageSet:
     caches = [_cache_path(path, record) for path, record in shards]
-    jobs = [(*shard, root, cache) for shard, cache in zip(shards, caches, strict=True) if not cache.exists()]
-    if sum(path.stat().st_size for path, *_ in jobs) > PARALLEL_ABOVE_BYTES:
-        pool = ProcessPoolExecutor(min(16, psutil.cpu_count() or 1), get_context("spawn"))
-        with pool, Progress("index", len(jobs), "shards") as progress:
-            for _ in pool.map(_write_index, *zip(*jobs, strict=True)):
-                progress.advance()
-    else:
-        for job in jobs:
-            _write_index(*job)
+    if not all(cache.exists() for cache in caches):
+        # torchrun and srun bring every process here at once, and one reading of the dataset is enough.
+        with filelock.FileLock(caches[0].with_suffix(".lock")):
+            _write_indices([(*shard, root, c) for shard, c in zip(shards, caches, strict=True) if not c.exists()])
     tables = [np.load(cache) for cache in caches]
     for number, table in enumerate(tables):
         table["file"] = number
@@ -178,6 +174,17 @@ def _cache_path(path: Path, record: Shard | None) -> Path:
     status = path.stat()
     key = (INDEX_FORMAT, path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, record and record.hash)
     return cache_folder("shard-index") / f"{xxhash.xxh3_128_hexdigest(ascii(key).encode())}.npy"
+
+
+def _write_indices(jobs: list[tuple[Path, Shard | None, Path, Path]]) -> None:
+    if sum(path.stat().st_size for path, *_ in jobs) > PARALLEL_ABOVE_BYTES:
+        pool = ProcessPoolExecutor(min(16, psutil.cpu_count() or 1), get_context("spawn"))
+        with pool, Progress("index", len(jobs), "shards") as progress:
+            for _ in pool.map(_write_index, *zip(*jobs, strict=True)):
+                progress.advance()
+    else:
+        for job in jobs:
+            _write_index(*job)
 
 
 def _write_index(path: Path, record: Shard | None, root: Path, cache: Path) -> None:

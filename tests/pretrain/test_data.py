@@ -1,6 +1,7 @@
 import io
 import shutil
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -59,6 +60,15 @@ def test_many_shards_are_indexed_in_parallel_to_the_same_rows(shards, tmp_path, 
     monkeypatch.setenv("OVRL_CACHE", str(tmp_path))
     monkeypatch.setattr(index, "PARALLEL_ABOVE_BYTES", sum(path.stat().st_size for path in shards.glob("*.tar")) - 1)
     assert np.array_equal(open_dataset(shards).train.rows, rows)
+
+
+def test_readers_that_arrive_together_index_each_shard_once(shards, tmp_path, monkeypatch):
+    monkeypatch.setenv("OVRL_CACHE", str(tmp_path))
+    read, members = [], index._members
+    monkeypatch.setattr(index, "_members", lambda path: read.append(path) or members(path))
+    with ThreadPoolExecutor(4) as readers:
+        assert [len(dataset.train) for dataset in readers.map(open_dataset, [shards] * 4)] == [100] * 4
+    assert sorted(read) == sorted(shards.rglob("*.tar"))
 
 
 def test_anyones_shards_are_read_without_their_annotations(tmp_path, frame):
@@ -178,6 +188,16 @@ def test_the_gpus_way_of_loading_gives_the_same_views(shards, build, device):
         for key, value in batch.items():
             # nvJPEG does not smooth the chroma planes as libjpeg does.
             assert (value.float() - other[key].cpu()).abs().mean() < (0.5 if device == "cpu" else 2.5)
+
+
+def test_jpegs_that_the_device_refuses_are_decoded_by_pillow_with_one_warning(shards, monkeypatch, caplog):
+    def refuse(jpegs, device):
+        raise RuntimeError("torchvision not compiled with nvJPEG support")
+
+    monkeypatch.setattr(loader_module, "decode_jpegs", refuse)
+    images = open_dataset(shards).train
+    torch.testing.assert_close(batches(images, ONE_VIEW, ahead=True), batches(images, ONE_VIEW), rtol=0, atol=0)
+    assert caplog.text.count("nvJPEG support") == 1
 
 
 @pytest.mark.parametrize("size", [24, 200])
