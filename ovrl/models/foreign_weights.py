@@ -3,9 +3,7 @@
 Each reader gives weights under timm's key names, and a description. None runs code from a file.
 """
 
-import argparse
 import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +22,7 @@ Weights = dict[str, Tensor]
 Loaded = tuple[Weights, EncoderDescription]
 
 HUB_WEIGHTS = "model.safetensors"
+OLD_PICKLE_START = b"\x80\x02\x8a\x0a"
 IMAGENET_EVALUATION = Preprocessing(crop_fraction=224 / 256)
 PRETRAINING_ONLY = re.compile(r"decoder_|mask_token$|lm_head\.|.*relative_position_index$")
 BIAS_TABLE = "rel_pos_bias.relative_position_bias_table"
@@ -56,10 +55,16 @@ class _Ignored:
 
 
 def read_pickle(path: Path) -> Any:
+    with path.open("rb") as file:
+        if file.read(len(OLD_PICKLE_START)) == OLD_PICKLE_START:  # torch 2.16 no longer holds that safe to read
+            raise OvrlError(
+                f"{path} is in the format of PyTorch before 1.6, which cannot be read safely; "
+                "if you trust it, torch.load it with weights_only=False and torch.save it again."
+            )
     try:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         stand_ins: list[Any] = [(type("Ignored", (_Ignored,), {}), name) for name in names]
-        with torch.serialization.safe_globals(stand_ins or [argparse.Namespace]):
+        with torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise anything
         raise OvrlError(

@@ -124,7 +124,10 @@ def test_a_data2vec_checkpoint_gives_its_student(tmp_path):
     backbone = random_backbone("beit_tiny")
     extras = dict.fromkeys(("mask_token", "lm_head.weight", "rel_pos_bias.relative_position_index"), torch.zeros(1))
     checkpoint = {"model": backbone.net.state_dict() | extras, "model_ema": {}, "args": argparse.Namespace()}
-    torch.save(checkpoint, tmp_path / "d2v.pth", _use_new_zipfile_serialization=False)
+    torch.save(checkpoint, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(OvrlError, match=r"old\.pth is in the format of PyTorch before 1\.6"):
+        load_backbone(tmp_path / "old.pth")
+    torch.save(checkpoint, tmp_path / "d2v.pth")
     assert_same_weights(load_backbone(tmp_path / "d2v.pth")[0], backbone)
     assert {"blocks.0.attn.q_bias", "blocks.0.gamma_1"} < checkpoint["model"].keys()
 
