@@ -46,6 +46,4 @@ def labelled_frames(source: Path) -> Path:
     for folder in (source / LABELLED_FOLDER, source):
         if (folder / TRAIN / MANIFEST_NAME).is_file():
             return folder
-    raise OvrlError(
-        f"{source} has no labelled frames; give DATA= (--data) the output of `make pretrain METHOD=ecl`."
-    )
+    raise OvrlError(f"{source} has no labelled frames; give DATA= (--data) the output of `make pretrain METHOD=ecl`.")

@@ -122,5 +122,5 @@ def _draw(frames: LabelledFrames, found: list[list[Record]], path: Path) -> None
         sure = [(f"{o['category']}: {o['score']:.2f}", o) for o in found[index] if o["score"] >= LEAST_CONFIDENCE]
         for captioned in (true, sure):
             objects = [(caption, each["box"], decode_mask(each["mask"])) for caption, each in captioned]
-            pictures.append(draw_objects(frames.frame(index).numpy(), objects, PICTURE_HEIGHT))
+            pictures.append(draw_objects(frames.frame(index), objects, PICTURE_HEIGHT))
     save_picture(path, contact_sheet(pictures, 6))

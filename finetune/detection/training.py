@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 from timm.optim import param_groups_weight_decay
-from torch import Tensor, nn
-from torch.utils.data import DataLoader
+from torch import nn
 
 from ovrl.errors import OvrlError
-from ovrl.models.detector import DETECTOR, Detector, DetectorSpec, Instances, padded_side, save_detector
+from ovrl.models.detector import DETECTOR, Detector, DetectorSpec, padded_side, save_detector
 from ovrl.models.encoder import ENCODER_FILE
 from ovrl.models.names import TIMM_PREFIX
 from ovrl.runs.folders import weights_hash
@@ -22,13 +21,13 @@ from ovrl.shards.manifest import TRAIN
 from ovrl.training.devices import choose_precision, compile_backbones
 from ovrl.training.learner import Figures, Learner, Part
 from ovrl.training.loop import Loop, run_once
-from ovrl.training.preemption import ignore_stop_signals
 from ovrl.training.processes import World
+from ovrl.training.readers import reading
 
 from ..assembly import starting_backbone
 from ..evaluation.results import PICTURE_FILE
 from .config import DetectionConfig
-from .frames import LabelledFrames
+from .frames import LabelledFrames, Sample
 from .scoring import describe, open_splits, score
 
 DROPS = (2 / 3, 5 / 6)
@@ -88,11 +87,7 @@ class Detection(Loop):
 
         workers = GPU_WORKERS * (world.device.type == "cuda") if config.workers is None else config.workers
         order = batches(len(frames), config, self.counters.steps, world.share(config.batch_size))
-        loader = DataLoader(
-            frames, batch_sampler=order, collate_fn=list, num_workers=workers, worker_init_fn=ignore_stop_signals
-        )
-        self._batches = iter(loader)
-        stack.callback(delattr, self, "_batches")  # which ends the workers
+        self._batches = stack.enter_context(reading(frames.samples, order, workers))
 
     def learn(self) -> tuple[int, dict[str, float]]:
         config, step = self._config, self.counters.steps
@@ -112,9 +107,10 @@ class Detection(Loop):
     def state(self) -> dict[str, Any]:
         return {"model": self.detector.state_dict(), "optimiser": self._learner.optimiser.state_dict()}
 
-    def _judge(self, samples: Sequence[tuple[Tensor, Instances]], detector: nn.Module) -> Figures:
-        truths = [{key: value.to(self.world.device) for key, value in truth.items()} for _, truth in samples]
-        losses = detector([frame for frame, _ in samples], truths)
+    def _judge(self, samples: Sequence[Sample], detector: nn.Module) -> Figures:
+        on_device = partial(torch.as_tensor, device=self.world.device)
+        truths = [{key: on_device(value) for key, value in truth.items()} for _, truth in samples]
+        losses = detector([on_device(frame) for frame, _ in samples], truths)
         named = {f"{name.removeprefix('loss_')}_loss": value for name, value in losses.items()}
         return {"loss": torch.stack(list(losses.values())).sum()} | named
 

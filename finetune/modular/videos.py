@@ -21,7 +21,7 @@ from ..evaluation.trajectories import Trajectory
 from ..evaluation.videos import AGENT, GOAL, HEIGHT, SHORTEST, captioned, filmed_steps
 from .agent import ModularAgent
 
-WALL, FLOOR_IN_3D = (20, 22, 26), (88, 93, 102)
+UNKNOWN, WALL, FLOOR_IN_3D = (128, 131, 136), (20, 22, 26), (88, 93, 102)
 ARROW_PIXELS = 36
 TURN, TILT = math.radians(30), math.radians(40)
 
@@ -54,7 +54,7 @@ def _plan(agent: ModularAgent, colours_C3: NDArray) -> Image.Image:
     [(corner_2, known_LHW)] = mapper.grid.known(mapper.on_device(np.zeros(1, np.intp)))
     (top, left), (height, width) = corner_2, known_LHW.shape[1:]
     layers_LHW = mapper.grid.layers[0, :, top : top + height, left : left + width].cpu().numpy()
-    pixels_HWC = np.full((height, width, 3), BACKGROUND, np.uint8)
+    pixels_HWC = np.full((height, width, 3), UNKNOWN, np.uint8)
     pixels_HWC[layers_LHW[EXPLORED] > 0], pixels_HWC[layers_LHW[OBSTACLE] > 0] = SURFACE, WALL
     has_object_HW = layers_LHW[EXPLORED + 1 :].any(0)
     pixels_HWC[has_object_HW] = colours_C3[1 + layers_LHW[EXPLORED + 1 :].argmax(0)][has_object_HW]

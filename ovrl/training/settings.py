@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ovrl.errors import OvrlError
-from ovrl.runs.config import StageConfig, operational, require_at_least
+from ovrl.runs.config import StageConfig, operational, require_at_least, require_at_most
 
 
 @dataclass(kw_only=True)
@@ -44,6 +44,7 @@ class BatchConfig:
 
     def __post_init__(self) -> None:
         require_at_least(self, minibatches=1, environments=self.minibatches, rollout=1, frames_at_once=1, scene_steps=0)
+        require_at_most(self, environments=65_536, rollout=65_536)
 
     def check_devices(self, devices: int) -> None:
         if self.environments // devices < self.minibatches:
