@@ -40,7 +40,7 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
         print(f"detector: {run}\nlabelled frames: {config.data}", flush=True)
         return config, short_name(run) + (f"-on-{short_name(config.data.parent)}" if given.data else "")
     labels = config.labels and labels_input(config.labels, preset)
-    config.labels = labels and stored_name(labels)
+    config.labels = stored_name(labels) if labels else None
 
     own_data = given.episodes or given.scenes
     if not own_data and trained.get("val_episodes") and preset == trained["preset"]:

@@ -166,9 +166,9 @@ def pursue(
     """Go to a confirmed goal and stop; failing that, look at a suspected one; failing that, explore."""
     surroundings = corner_2, layers_LHW[OBSTACLE] > 0, layers_LHW[WALKED] > 0, position_2, heading
     if layers_LHW[SUSPECTED].any():
-        suspected_G2 = np.argwhere(layers_LHW[SUSPECTED])
-        is_confirmed_G = layers_LHW[CONFIRMED][*suspected_G2.T] >= round(mind.threshold * FULL)
-        suspected_G2 = suspected_G2 + corner_2 + 0.5
+        cells_G2 = np.argwhere(layers_LHW[SUSPECTED])
+        is_confirmed_G = layers_LHW[CONFIRMED][*cells_G2.T] >= round(mind.threshold * FULL)
+        suspected_G2: Cells = cells_G2.astype(float) + corner_2 + 0.5
         if (
             is_confirmed_G.any()
             and (action := mind.planner.act(*surroundings, suspected_G2[is_confirmed_G])) is not None

@@ -169,7 +169,7 @@ class ModularTraining(Loop):
         """Move until the next decision. Returns each environment's reward, whether it ended, and its steps."""
         agent, navigation, rewards = self._agent, self._navigation, self._config.reward
         everyone, active = agent.mapper.on_device(navigation.slots), navigation.slots
-        areas_E, steps_E = agent.mapper.grid.explored_area(everyone), navigation.steps.copy()
+        areas_before_E, steps_before_E = agent.mapper.grid.explored_area(everyone), navigation.steps.copy()
         for _ in range(self._config.agent.decision_steps):
             actions_N = agent.move(active)
             with self.timer("simulate"):
@@ -177,10 +177,8 @@ class ModularTraining(Loop):
             if not len(active):
                 break
             agent.observe(navigation, active)
-        areas_E, steps_E = (
-            (agent.mapper.grid.explored_area(everyone) - areas_E).cpu().numpy(),
-            navigation.steps - steps_E,
-        )
+        areas_E = (agent.mapper.grid.explored_area(everyone) - areas_before_E).cpu().numpy()
+        steps_E = navigation.steps - steps_before_E
         measures, ends_E = navigation.measures(navigation.slots), ~np.isin(navigation.slots, active)
         rewards_E = rewards.success * measures["success"] - rewards.slack * steps_E + rewards.area * areas_E
         if ends_E.any():

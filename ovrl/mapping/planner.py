@@ -145,7 +145,7 @@ def find_route(speeds_HW: NDArray[np.float64], start_2: Cells, goals_G2: Cells, 
     else:
         cells_G2 = goals_G2.astype(np.intp)
         end = tuple(cells_G2[times_HW[*cells_G2.T].argmin()])
-    return _descend(times_HW, *end)[::-1] + 0.5 if times_HW[end] < TOO_LONG else None
+    return _descend(times_HW, *map(int, end))[::-1] + 0.5 if times_HW[end] < TOO_LONG else None
 
 
 @numba.njit(cache=True, nogil=True)
