@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import secrets
+import signal
 import site
 import socket
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from ovrl.files import cache_folder, write_bytes
 # Ray skips its metadata probe when it finds this file in HOME. That is undocumented, so Ray's version is capped in
 # pyproject.toml, and tests/collect/test_cluster.py looks for the condition in Ray's source.
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
+LONGEST_TMPDIR = 35  # Ray's sockets lie deep below it, and a socket's path has 107 bytes at most
 OBJECT_STORE_BYTES = 100 << 20  # frames go straight to disk; only receipts pass through Ray
 
 
@@ -36,6 +38,7 @@ def ray_session() -> Iterator[str]:
     Enter this before anything imports Ray, which reads its settings on import.
     """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # or under `uv run` Ray packs up data/ and runs/
     address = cluster_address()
     if address is None:
         os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token")
@@ -44,8 +47,11 @@ def ray_session() -> Iterator[str]:
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # or Ray swaps in the outward address
     import ray
 
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        yield _join(address) if address else _start_local()
+        address = _join(address) if address else _start_local()
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler dumps a stack and exits with status 15
+        yield address
     finally:
         ray.shutdown(wait_for_processes=True)
 
@@ -71,6 +77,8 @@ def _start_local() -> str:
 
     if ray_constants.ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported before ray_session(), so it would not keep to loopback")
+    if len(os.fsencode(os.environ.get("TMPDIR", ""))) > LONGEST_TMPDIR:
+        os.environ.setdefault("RAY_TMPDIR", "/tmp")
     # The folder outlives the run: Ray reads the file a little after `init`, even one that was interrupted.
     private_home = cache_folder("ray-home").resolve()
     write_bytes(private_home / BOOTSTRAP_FILE, b"{}\n")

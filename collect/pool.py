@@ -15,10 +15,13 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def run_each(work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None) -> Iterator[tuple[Job, Result]]:
     """Yield results as they come. `workers` is by default one per core; with 0 or 1, this process does the work."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores if workers is None else workers, len(jobs))
+    workers = min(usable_cores() if workers is None else workers, len(jobs))
     if workers <= 1:
         yield from ((job, work(job)) for job in jobs)
         return

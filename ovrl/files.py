@@ -1,19 +1,22 @@
 """Writing files whole or not at all, hashing them, and finding the cache."""
 
+import errno
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import platformdirs
 import xxhash
 
-from ovrl.errors import OvrlError
+from ovrl.errors import OvrlError, causes
 
 PARTIAL_SUFFIX = ".partial"
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+LFS_POINTER = b"version https://git-lfs"
 
 
 @contextmanager
@@ -26,8 +29,27 @@ def atomic_path(path: Path) -> Iterator[Path]:
         with partial.open("rb") as written:
             os.fsync(written.fileno())  # or a power cut could leave the new name on an empty file
         partial.replace(path)
+    except Exception as error:
+        # A failed write names no file, and the temporary name means nothing to a user. torch.save wraps the error.
+        for cause in causes(error):
+            if isinstance(cause, OSError) and (cause.errno in FULL_DISK or cause.filename == str(partial)):
+                cause.filename = str(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, or it could not be made
+            partial.unlink()
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those of writers that were killed."""
+    for path in folder.rglob(f".*{PARTIAL_SUFFIX}"):
+        path.unlink(missing_ok=True)
+
+
+def discard(stream: TextIO) -> None:
+    """Send what is still to be written nowhere, or Python would report the stream's failure again as it exits."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -22,7 +22,7 @@ def main(argv: list[str]) -> None:
         root = generated_houses(preset)
         scenes = find_scenes(root)
     else:
-        root = given.scenes.expanduser()
+        root = given.scenes
         scenes = find_scenes(root)
         preset = choose_preset(given.preset, *inherited_preset(root))
     config = replace(parse("episodes", EpisodesConfig, argv, preset), scenes=root)

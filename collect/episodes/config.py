@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ovrl.errors import OvrlError
-from ovrl.runs.config import StageConfig, operational, require_at_least
+from ovrl.runs.config import StageConfig, operational, require_at_least, require_at_most
 
 MAX_PER_SCENE = 100_000
 
@@ -28,14 +28,12 @@ class EpisodesConfig(StageConfig):
     """Validation episodes of each task."""
     workers: int | None = operational(None)
     """Processes, each with one scene at a time. By default one per core; 0 works in this process."""
-    device: str = operational("cpu")
+    device: Literal["cpu", "cuda"] = operational("cpu")
     """Where frames are rendered. They are tiny, so only habitat-sim gains from `cuda`."""
 
     def check(self) -> None:
         counts = {name: getattr(self, name) for name in ("imagenav", "objectnav", "demonstrations", "validation")}
         require_at_least(self, **dict.fromkeys(counts, 0), workers=0, seed=0)
-        for name, count in counts.items():
-            if count > MAX_PER_SCENE:
-                raise OvrlError(f"{name} is {count:,}, but the limit is {MAX_PER_SCENE:,} a scene; lower it.")
+        require_at_most(self, **dict.fromkeys(counts, MAX_PER_SCENE))
         if not any(counts.values()):
             raise OvrlError(f"{', '.join(counts)} are all 0, so there is nothing to make; raise one.")

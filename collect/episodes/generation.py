@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
-from ovrl.errors import OvrlError
+from ovrl.errors import OvrlError, abridged
 from ovrl.files import content_hash
 from ovrl.runs.folders import Run
 from ovrl.runs.progress import Progress
 from ovrl.scenes.datasets import SceneFile
 from ovrl.scenes.reading import scene_key
+from ovrl.scenes.selection import EVALUATION_SPLITS
 from ovrl.scenes.semantics import semantic_paths
 from ovrl.tasks.episodes import load_episodes
 
@@ -17,7 +18,6 @@ from ..pool import run_each
 from .config import EpisodesConfig
 from .layout import PARTS, Job, Output, SceneEpisodes
 
-HELD_OUT_SPLITS = ("val", "minival", "test")
 NAMES_SHOWN = 3
 
 
@@ -60,12 +60,12 @@ def generate(run: Run, config: EpisodesConfig, root: Path, scenes: list[SceneFil
 
 def plan_jobs(config: EpisodesConfig, root: Path, scenes: list[SceneFile]) -> list[Job]:
     """Held-out scenes get validation episodes and the rest training ones. With none held out, all get both."""
-    shared = not any(scene.split in HELD_OUT_SPLITS for scene in scenes)
+    shared = not any(scene.split in EVALUATION_SPLITS for scene in scenes)
     if shared and config.validation:
         print("No scene is in a val/ folder, so training and validation episodes share the scenes.")
     jobs = []
     for scene in scenes:
-        splits = ("train", "val") if shared else ("val",) if scene.split in HELD_OUT_SPLITS else ("train",)
+        splits = ("train", "val") if shared else ("val",) if scene.split in EVALUATION_SPLITS else ("train",)
         counts = {part: config.validation if part.split == "val" else getattr(config, part.kind) for part in PARTS}
         if counts := {part: count for part, count in counts.items() if count and part.split in splits}:
             jobs.append(Job(scene, scene.path.relative_to(root).as_posix(), counts))
@@ -100,8 +100,7 @@ def _index_and_report(output: Output, names: list[str], root: Path, config: Epis
         for note in receipt["notes"]:
             noted[note].append(name)
     for note, where in noted.items():
-        more = f" and {len(where) - NAMES_SHOWN} more" if len(where) > NAMES_SHOWN else ""
-        print(f"{', '.join(where[:NAMES_SHOWN])}{more}: {note}")
+        print(f"{abridged(where, NAMES_SHOWN)}: {note}")
     for part in (part for part in PARTS if episodes[str(part)]):
         output.write_index(part, root, config.up)
         line = f"{part!s:21}{episodes[str(part)]:>9,} in {scenes[str(part)]:,} scene{'s' * (scenes[str(part)] > 1)}"

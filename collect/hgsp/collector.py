@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ovrl.errors import OvrlError
+from ovrl.faults import is_out_of_memory
+from ovrl.render.toolchain import check_triton
 from ovrl.scenes.selection import name_hash
 from ovrl.shards.writer import Sample, write_shard
 from ovrl.sim.backend import IMAGENAV_BODY, Camera, open_backend
@@ -34,6 +36,8 @@ class Collector:
         for path in (setup.folder, setup.any_scene.parent):
             if not path.is_dir():
                 raise OvrlError(f"{socket.gethostname()} cannot see {path}; use a folder that all the nodes share.")
+        if (setup.config.sim, setup.config.device) == ("embedded", "cuda"):
+            check_triton()  # or every scene would be blamed
         self._config, self._folder = setup.config, setup.folder
         self._backend = open_backend(setup.config.sim, setup.config.device, setup.config.up, cache=False)
         self._threads = ThreadPoolExecutor(threads)
@@ -55,6 +59,8 @@ class Collector:
             self._backend.prefetch([job.path, upcoming] if upcoming else [job.path])
             return self._write(job)
         except OvrlError as error:
+            if is_out_of_memory(error):
+                raise MemoryError from error
             return Failure(str(error), unloadable=True)
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ovrl.errors import OvrlError
+from ovrl.errors import OvrlError, abridged
 from ovrl.runs.config import Preset, choose_preset, parse
 from ovrl.runs.folders import open_run, preset_for_data
 from ovrl.runs.generated import generated_houses
@@ -27,7 +27,7 @@ def main(argv: list[str]) -> None:
     if selection.missing:
         print(
             f"warning: {len(selection.missing)} of the paper's {HGSP_SCENES} scenes are missing, so this is not HGSP: "
-            f"{_abridged(selection.missing)} (all are listed in {MANIFEST_NAME})"
+            f"{abridged(selection.missing, NAMES_SHOWN)} (all are listed in {MANIFEST_NAME})"
         )
     config = _with_device(config)
     from .dataset import make_dataset
@@ -75,7 +75,8 @@ def _print_summary(manifest: Manifest, folder: Path) -> None:
     if manifest.held_out:
         print(f"held out: {manifest.held_out_frames:,} more frames, from {manifest.held_out_source}")
     if manifest.shortened_scenes:
-        print(f"too small for the paper's paths, so given shorter ones: {_abridged(list(manifest.shortened_scenes))}")
+        names = abridged(list(manifest.shortened_scenes), NAMES_SHOWN)
+        print(f"too small for the paper's paths, so given shorter ones: {names}")
     if manifest.failed_scenes:
         print(f"{_scenes(len(manifest.failed_scenes))} failed, and the others made up the frames:")
         for scene, reason in manifest.failed_scenes.items():
@@ -85,8 +86,3 @@ def _print_summary(manifest: Manifest, folder: Path) -> None:
 
 def _scenes(count: int) -> str:
     return f"{count:,} scene{'s' * (count != 1)}"
-
-
-def _abridged(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ovrl.errors import OvrlError
-from ovrl.runs.config import StageConfig, operational, require_at_least
+from ovrl.runs.config import StageConfig, operational, require_at_least, require_at_most
 
 HGSP_FRAMES = 1_450_000
 HGSP_SCENES = 872
-MAXIMA = {"frames": 10**9, "held_out_frames": 10**8, "size": 4096, "hfov": 170, "quality": 100, "workers": 4096}
 
 
 @dataclass(kw_only=True)
@@ -35,9 +33,7 @@ class CollectConfig(StageConfig):
 
     def check(self) -> None:
         require_at_least(self, frames=1, held_out_frames=0, size=16, hfov=10, quality=1, workers=0, seed=0)
-        for name, maximum in MAXIMA.items():
-            if (value := getattr(self, name)) is not None and value > maximum:
-                raise OvrlError(f"{name} is {value}, but must be at most {maximum:,}; lower it.")
+        require_at_most(self, frames=10**9, held_out_frames=10**8, size=4096, hfov=170, quality=100, workers=4096)
 
     def training_total(self, scenes: int) -> int:
         return self.frames or scenes * round(HGSP_FRAMES / HGSP_SCENES)

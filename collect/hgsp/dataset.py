@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ovrl.errors import OvrlError
+from ovrl.files import remove_partial_files
 from ovrl.pictures import save_picture
 from ovrl.runs.config import plain
 from ovrl.runs.folders import Run
@@ -38,7 +39,7 @@ def make_dataset(run: Run, config: CollectConfig, selection: Selection) -> Manif
     failed: dict[str, str] = {}
     blank: dict[str, str] = {}
     with ExitStack() as stack:
-        stack.callback(receipts.remove_partial_files)
+        stack.callback(remove_partial_files, run.folder)
         workers: OwnProcess | RayWorkers | None = None
         while jobs := plan.next_round(failed):
             done |= receipts.recall(jobs)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ovrl.errors import OvrlError
-from ovrl.files import PARTIAL_SUFFIX, content_hash, read_json, write_json
+from ovrl.files import content_hash, read_json, write_json
 from ovrl.scenes.mesh import Up
 from ovrl.shards.manifest import HELD_OUT_FOLDER, Shard
 
@@ -75,11 +75,6 @@ class Receipts:
         for name in shard_names:
             self._path(name).unlink(missing_ok=True)
             (self._folder / name).unlink()
-
-    def remove_partial_files(self) -> None:
-        """Those of workers that were killed."""
-        for path in self._folder.rglob(f".*{PARTIAL_SUFFIX}"):
-            path.unlink(missing_ok=True)
 
     def _path(self, shard_name: str) -> Path:
         return (self._folder / FOLDER / shard_name).with_suffix(".json")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging.handlers
-import os
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ovrl.errors import OvrlError
+from ovrl.faults import is_out_of_memory
 
 from ..cluster import cluster_address, ray_session
+from ..pool import usable_cores
 from .collector import Collector, Setup
 from .plan import Job
 from .receipts import Failure, Outcome
@@ -128,11 +129,13 @@ class RayWorkers:
         try:
             outcome, warnings = ray.get(call) or (None, [])
         except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, OvrlError | OSError):
+            if isinstance(error.cause, OvrlError | OSError) or is_out_of_memory(error.cause):
                 raise error.cause from None
             return self._replace(worker, f"raised {error.cause!r}")
-        except ray.exceptions.OutOfMemoryError:
-            return self._replace(worker, "ran out of memory")
+        except ray.exceptions.OutOfMemoryError as error:
+            if failure := self._replace(worker, "ran out of memory"):
+                raise MemoryError(failure.reason) from error  # the scene is sound, and the dataset must not lose it
+            return None
         except ray.exceptions.RayActorError:
             return self._replace(worker, "died")
         for warning in [warning for warning in warnings if warning not in self._warned]:
@@ -160,10 +163,6 @@ class RayWorkers:
         if len({each.scene for each, count in self._crashes.items() if count >= TRIES}) > MOST_CRASHING_SCENES:
             raise OvrlError(f"workers fail in scene after scene (the last {what} in {job.scene}); {advice}.")
         return Failure(f"its worker {what} {TRIES} times; {advice}.")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ovrl.errors import OvrlError
-from ovrl.runs.config import StageConfig, choose_preset, operational, parse, require_at_least
+from ovrl.runs.config import StageConfig, choose_preset, operational, parse, require_at_least, require_at_most
 from ovrl.runs.folders import open_run
 from ovrl.runs.progress import Progress
 
@@ -34,9 +34,7 @@ class HousesConfig(StageConfig):
 
     def check(self) -> None:
         require_at_least(self, train=0, val=0, seed=0, workers=0)
-        for name, most in (("train", MOST_TRAINING_HOUSES), ("val", VALIDATION_HOUSES)):
-            if getattr(self, name) > most:
-                raise OvrlError(f"{name} is {getattr(self, name)}, but can be at most {most}; lower it.")
+        require_at_most(self, train=MOST_TRAINING_HOUSES, val=VALIDATION_HOUSES)
         if not self.train + self.val:
             raise OvrlError("train and val are both 0, so there is nothing to write; raise one of them.")
 

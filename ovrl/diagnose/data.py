@@ -12,14 +12,13 @@ from ovrl.diagnose.portrait import connected_points, empty_share
 from ovrl.errors import OvrlError
 from ovrl.navmesh.detour import read_tile
 from ovrl.render.scene import load_scene
-from ovrl.scenes.datasets import HABITAT_SCENES, SceneFile, find_scenes, paper_scenes, walk_files
+from ovrl.scenes.datasets import HABITAT_EPISODES, HABITAT_SCENES, SceneFile, find_scenes, paper_scenes, walk_files
 from ovrl.scenes.mesh import Up
 from ovrl.scenes.reading import check_scene
 from ovrl.scenes.semantics import has_semantics, read_instances, semantic_paths
 from ovrl.sim.backend import IMAGENAV_BODY, IMAGENAV_CAMERA, open_backend
 from ovrl.tasks.episodes import load_episodes
 
-HABITAT_EPISODES = Path("data/datasets")
 PUBLISHED_COUNTS = {
     "hm3d": {"train": 800, "val": 100},
     "gibson": {"train": 72, "val": 14},
@@ -33,7 +32,7 @@ MAX_EMPTY_SHARE = 0.5
 def check_scenes(given: Path | None, up: Up | None) -> Iterator[Finding]:
     root = given or HABITAT_SCENES
     if given is None and not root.is_symlink() and not any(walk_files(root)):
-        needs = "the demo needs none, the paper preset HM3D or Gibson (docs/scenes.md)"
+        needs = "the demo needs none, the paper preset HM3D or Gibson (docs/data.md)"
         yield Finding("note", "scenes", f"none in {root}; {needs}")
         return
     scenes = find_scenes(root)

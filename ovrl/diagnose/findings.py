@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ovrl.errors import OvrlError
+from ovrl.faults import explaining
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Finding:
 def guarded(subject: str, check: Iterator[Finding]) -> Iterator[Finding]:
     """A check that fails, however it does, is itself a finding: the others must still run."""
     try:
-        yield from check
+        with explaining():
+            yield from check
     except OvrlError as error:
         yield Finding("FIX", subject, str(error))
     except Exception as error:

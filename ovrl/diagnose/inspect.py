@@ -41,8 +41,7 @@ def main(argv: list[str]) -> None:
         raise OvrlError(
             "there is nothing to inspect; give a scene, a folder of scenes or a dataset: ovrl inspect PATH."
         )
-    path = config.path.expanduser()
-    path = path.parent if path.name == MANIFEST_NAME else path
+    path = config.path.parent if config.path.name == MANIFEST_NAME else config.path
     out = config.out or RUNS / "inspect" / (absolute(path).name if path.is_dir() else scene_name(path))
     if out.exists() and not out.is_dir():
         raise OvrlError(f"{out} is a file; give a folder as --out.")

@@ -11,22 +11,21 @@ A command parses twice, because its preset can depend on its input:
 import dataclasses
 import difflib
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-import yaml
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from ovrl.errors import OvrlError
+from ovrl.runs.config_files import read_flags
 from ovrl.sim.backend import SimName
 
 Preset = Literal["demo", "small", "custom", "paper"]
 Value = TypeVar("Value")
 
-MAX_CONFIG_BYTES = 1 << 20
+WHOLE_NUMBER = re.compile(r"\d[\d_]{0,19}(\.\d*)?([eE]\+?\d{1,2})?")
 
 
 def operational(default: Value) -> Value:
@@ -73,13 +72,12 @@ def parse(
         names = [f"{stem}.yaml", *(f"{stem}.{variant}.yaml" for variant in variants)]
         paths = [files("ovrl_configs") / folder / name for folder in ("recipes", f"presets/{preset}") for name in names]
         layers = [f"--config={path}" for path in paths if path.is_file()]
-    options = [name for name, _, _ in _fields(config_type)]
-    _refuse_bad_flags(command, argv, options)
+    flags = _flags(command, argv, {leaf.name: leaf.type for leaf in leaves(config_type)})
     try:
-        values = parser.instantiate(parser.parse_args([*layers, *argv])).as_dict()
+        values = parser.instantiate(parser.parse_args([*layers, *flags])).as_dict()
     except jsonargparse.ArgumentError as error:
-        cause = re.sub(r"\s+", " ", str(error)).rstrip(". ")
-        raise OvrlError(f"{cause}; see `ovrl {command} --help`.") from error
+        cause = " ".join(str(error).partition("Source: command line")[0].split()).removeprefix("Parser key ")
+        raise OvrlError(f"{cause.rstrip('. '):.500}; see `ovrl {command} --help`.") from error
     values = {name: value.expanduser() if isinstance(value, Path) else value for name, value in values.items()}
     values.pop("config", None)
     if preset is not None:
@@ -87,48 +85,63 @@ def parse(
     return config_type(**values)
 
 
-def peek(argv: Sequence[str], option: str) -> Any:
-    """The value given for an option that decides which settings a command has. `parse` reports any fault."""
-    value = None
-    for word, following in _with_following(argv):
-        if word == f"--{option}":
-            value = following
-        elif word == "--config":
-            with suppress(OSError, yaml.YAMLError, KeyError, TypeError), Path(following).open("rb") as file:
-                value = yaml.safe_load(file.read(MAX_CONFIG_BYTES))[option]
-    return value
+def peek(argv: Sequence[str], option: str) -> str | None:
+    """The text given for an option that decides which settings a command has."""
+    given = [value for name, value, _ in _given(argv, lambda _: False) if name == option]
+    return None if not given or given[-1] == "null" else given[-1]
 
 
-def _with_following(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
-    pairs = (word.split("=", 1) if word.startswith("--") else [word] for word in argv)
-    words = [word for pair in pairs for word in pair]
-    return zip(words, [*words[1:], ""], strict=False)
+def _given(argv: Sequence[str], is_group: Callable[[str], bool]) -> Iterator[tuple[str | None, str | None, str]]:
+    """Each option's name, its text, and the file that gave it, if any. Files come first, so that flags win."""
+    typed: list[tuple[str | None, str | None]] = []
+    for word in argv:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            typed.append((name, value if equals else None))
+        elif typed and typed[-1][1] is None and word != "-h":
+            typed[-1] = typed[-1][0], word
+        else:
+            typed.append((None, word))
+    for file in (text or "" for name, text in typed if name == "config"):
+        yield from ((name, text, file) for name, text in read_flags(file, is_group).items())
+    yield from ((name, text, "") for name, text in typed if name != "config")
 
 
-def _refuse_bad_flags(command: str, argv: Sequence[str], options: list[str]) -> None:
-    for word, following in _with_following(argv):
-        name = word.removeprefix("--")
-        if name == word or name in (*options, "help", "print_config"):
+def _flags(command: str, argv: Sequence[str], types: dict[str, Any]) -> list[str]:
+    """The command line with its config files spelt out, and every name checked."""
+    flags = []
+    for name, text, file in _given(argv, lambda name: any(option.startswith(f"{name}.") for option in types)):
+        if name is None:
+            flags.append(str(text))
             continue
-        if name != "config":
-            near = difflib.get_close_matches(name, options, n=1)
-            fix = f"did you mean --{near[0]}?" if near else f"see `ovrl {command} --help`."
-            raise OvrlError(f"`ovrl {command}` has no option {word}; {fix}")
-        if not Path(following).is_file():
-            raise OvrlError(f"--config {following} is not a file; give the path of a YAML file.")
-        if Path(following).stat().st_size > MAX_CONFIG_BYTES:
-            raise OvrlError(f"--config {following} is over 1 MiB; give a YAML file of settings.")
+        if name not in (*types, "help", "print_config"):
+            near = difflib.get_close_matches(name, types, n=1)
+            fix = f"did you mean {'' if file else '--'}{near[0]}?" if near else f"see `ovrl {command} --help`."
+            raise OvrlError(f"`ovrl {command}` has no option {f'{name} (in {file})' if file else f'--{name}'}; {fix}")
+        if text and types.get(name) in (int, int | None) and WHOLE_NUMBER.fullmatch(text):
+            number = Decimal(text)  # `steps: 5e8`
+            text = str(int(number)) if number == int(number) else text
+        flags.append(f"--{name}" if text is None else f"--{name}={text}")
+    return flags
 
 
-def _fields(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, bool]]:
-    """Dotted name, value and whether it is operational, for each leaf of a dataclass or of its type."""
+class Leaf(NamedTuple):
+    name: str
+    """Dotted, as in its flag."""
+    type: Any
+    value: Any
+    is_operational: bool
+
+
+def leaves(config: Any, prefix: str = "") -> Iterator[Leaf]:
+    """Each setting of a dataclass, or of its type."""
     for item in dataclasses.fields(config):
         value = getattr(config, item.name, None)
         nested = value if dataclasses.is_dataclass(value) else item.type
         if dataclasses.is_dataclass(nested):
-            yield from _fields(nested, f"{prefix}{item.name}.")
+            yield from leaves(nested, f"{prefix}{item.name}.")
         else:
-            yield prefix + item.name, value, item.metadata.get("operational", False)
+            yield Leaf(prefix + item.name, item.type, value, item.metadata.get("operational", False))
 
 
 def plain(value: Any) -> Any:
@@ -143,7 +156,7 @@ def plain(value: Any) -> Any:
 def differences(stored: dict[str, Any], config: Any) -> list[str]:
     """How `config` departs from the stored one, in the fields that decide the result."""
     changes = []
-    for name, value, is_operational in _fields(config):
+    for name, _, value, is_operational in leaves(config):
         before: Any = stored
         for part in name.split("."):
             before = (before or {}).get(part)
@@ -166,3 +179,10 @@ def require_at_least(config: Any, **minimums: float) -> None:
         value = getattr(config, name)
         if value is not None and not value >= minimum:
             raise OvrlError(f"{name} is {value}, but must be at least {minimum}; raise it.")
+
+
+def require_at_most(config: Any, **maximums: float) -> None:
+    for name, maximum in maximums.items():
+        value = getattr(config, name)
+        if value is not None and not value <= maximum:
+            raise OvrlError(f"{name} is {value}, but must be at most {maximum:,}; lower it.")

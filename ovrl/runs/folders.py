@@ -11,7 +11,16 @@ import filelock
 import yaml
 
 from ovrl.errors import OvrlError
-from ovrl.files import PARTIAL_SUFFIX, check_version, content_hash, read_json, write_bytes, write_json
+from ovrl.faults import explaining
+from ovrl.files import (
+    PARTIAL_SUFFIX,
+    check_version,
+    content_hash,
+    read_json,
+    remove_partial_files,
+    write_bytes,
+    write_json,
+)
 from ovrl.runs.config import Preset, StageConfig, differences, plain
 from ovrl.scenes.datasets import HABITAT_SCENES, paper_scenes
 
@@ -64,9 +73,9 @@ def open_run(stage: str, config: StageConfig, name: str, inputs: dict[str, str] 
         raise OvrlError(f"another run is writing {run.folder}; wait for it, or give another --out.") from error
     try:
         _record_or_compare(run, config)
-        for partial in run.folder.rglob(f".*{PARTIAL_SUFFIX}"):
-            partial.unlink(missing_ok=True)
-        yield run
+        remove_partial_files(run.folder)
+        with explaining(config):
+            yield run
         if run.finished:
             (run.folder / STATUS_FILE).touch()  # asking for a finished run again makes it the latest
     except BaseException:
@@ -82,9 +91,8 @@ def _is_in_use(folder: Path) -> bool:
 
 
 def _outputs(folder: Path) -> bool:
-    return any(
-        not path.is_dir() and path.name not in (CONFIG_FILE, STATUS_FILE, LOCK_FILE) for path in folder.rglob("*")
-    )
+    files = (path for path in folder.rglob("*") if not path.is_dir() and path.suffix != PARTIAL_SUFFIX)
+    return any(path.name not in (CONFIG_FILE, STATUS_FILE, LOCK_FILE) for path in files)
 
 
 def _withdraw(folder: Path, created: list[Path]) -> None:
@@ -97,7 +105,7 @@ def _withdraw(folder: Path, created: list[Path]) -> None:
 
 
 def _record_or_compare(run: Run, config: StageConfig) -> None:
-    if not (run.folder / CONFIG_FILE).exists():
+    if not (run.folder / CONFIG_FILE).exists() or not (run.finished or _outputs(run.folder)):
         run.finish(False)  # first, since it marks the folder as ours
         write_bytes(run.folder / CONFIG_FILE, yaml.safe_dump(plain(config), sort_keys=False).encode())
     elif (stage := _status(run.folder)["stage"]) != run.stage:

@@ -1,14 +1,17 @@
 """Generated houses and episodes for the stages that need them. Stages meet only in files, so they run as commands."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import xxhash
 
 from ovrl.errors import OvrlError
 from ovrl.runs.config import Preset
 from ovrl.runs.folders import RUNS, is_finished, stored_config
+from ovrl.signals import Terminated, forwarding_signals
 
 
 def generated_houses(preset: Preset) -> Path:
@@ -25,10 +28,20 @@ def generated_episodes(preset: Preset, scenes: Path | None = None) -> Path:
     return _make("episodes", preset, name, "--scenes", str(scenes))
 
 
+def run_stage(command: list[str]) -> None:
+    """Run `python -m ovrl ...`. Told to stop, this passes the word on and waits, so that the stage can save."""
+    with subprocess.Popen(command) as stage, forwarding_signals([stage.pid]):
+        status = stage.wait()
+    if status in (Terminated.STATUS, 128 + signal.SIGINT):
+        raise SystemExit(status)  # the stage has said how to resume
+    if status:
+        raise OvrlError(f"`ovrl {command[3]}` did not finish; mend the cause above and run the same command to resume.")
+
+
 def _make(stage: str, preset: Preset, name: str, *options: str) -> Path:
     folder = RUNS / preset / stage / name
     if not is_finished(folder):
-        command = [sys.executable, "-m", "ovrl", stage, "--preset", preset, "--out", str(folder), *options]
-        if subprocess.run(command, check=False).returncode:
-            raise OvrlError(f"`ovrl {stage}` failed; mend the cause above and run the same command again.")
+        with filelock.FileLock(folder.with_name(f".{name}.lock")):  # of runs started together, one makes it for all
+            if not is_finished(folder):
+                run_stage([sys.executable, "-m", "ovrl", stage, "--preset", preset, "--out", str(folder), *options])
     return folder

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -9,12 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
+from ovrl.errors import OvrlError
 from ovrl.files import write_bytes
 from ovrl.runs.folders import stored_config
 
 METRICS_FILE = "metrics.csv"
+WANDB_ID_FILE = "wandb-id"
 
 
 def read_metrics(folder: Path) -> list[dict[str, float]]:
@@ -32,15 +33,7 @@ class MetricsLog:
         self._folder = folder
         self._columns: list[str] = []
         self._kept = [row for row in read_metrics(folder) if row["step"] <= resume_step]
-        self._wandb: Any = None
-        if wandb_project:
-            import wandb
-
-            run_id = xxhash.xxh64_hexdigest(str(folder.resolve()).encode())
-            self._wandb = wandb.init(
-                project=wandb_project, name=folder.name, id=run_id, resume="allow", dir=folder,
-                config=stored_config(folder),
-            )  # fmt: skip
+        self._wandb = _start_wandb(folder, wandb_project) if wandb_project else None
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
         row = {"step": step, **values}
@@ -52,7 +45,7 @@ class MetricsLog:
             self._columns = list(dict.fromkeys(name for each in rows for name in each))
             write_bytes(self._folder / METRICS_FILE, (",".join(self._columns) + "\n" + self._lines(rows)).encode())
         if self._wandb is not None:
-            self._wandb.log(dict(values), step=step)
+            self._wandb.log(row)
 
     def _lines(self, rows: list[dict[str, float]]) -> str:
         text = io.StringIO()
@@ -64,6 +57,22 @@ class MetricsLog:
     def close(self) -> None:
         if self._wandb is not None:
             self._wandb.finish()
+
+
+def _start_wandb(folder: Path, project: str) -> Any:
+    import wandb
+
+    if not (folder / WANDB_ID_FILE).exists():  # so that a folder that is started over gets a new wandb run
+        write_bytes(folder / WANDB_ID_FILE, secrets.token_hex(8).encode())
+    try:
+        run = wandb.init(
+            project=project, name=folder.name, id=(folder / WANDB_ID_FILE).read_text(), resume="allow", dir=folder,
+            config=stored_config(folder),
+        )  # fmt: skip
+    except wandb.errors.Error as error:
+        raise OvrlError(f"wandb cannot start ({error}); run `wandb login`, or set WANDB_MODE=offline.") from error
+    run.define_metric("*", step_metric="step")  # wandb's own step cannot go back to a checkpoint's
+    return run
 
 
 class PhaseTimer:

@@ -1,5 +1,7 @@
 """Progress with an ETA: a live bar on a terminal, and a line now and then in a log."""
 
+import signal
+import sys
 import time
 from datetime import timedelta
 from types import TracebackType
@@ -7,6 +9,8 @@ from typing import Self
 
 from rich import progress
 from rich.console import Console
+
+from ovrl.files import discard
 
 FIRST_LINE_SECONDS = 5.0
 LONGEST_GAP_SECONDS = 60.0
@@ -38,7 +42,11 @@ class Progress:
             self._bar.update(self._task, completed=self.done, description=self._line())
         elif not self.quiet and self._elapsed >= self._next_line and self.done < self.total:
             self._next_line = self._elapsed + min(2 * self._elapsed, LONGEST_GAP_SECONDS)
-            print(self._line(), flush=True)
+            try:
+                print(self._line(), flush=True)
+            except BrokenPipeError:  # `| head`, or a `| tee` that Ctrl-C has ended: a trainer must still save
+                discard(sys.stdout)
+                signal.raise_signal(signal.SIGTERM)
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         if self._live:

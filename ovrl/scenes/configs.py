@@ -122,9 +122,8 @@ def _listed_stage_configs(folder: Path, patterns: list[str]) -> list[Path]:
 
 def _covers(folder: Path, pattern: str, scene: Path) -> bool:
     """Whether a search path names the scene or its folder."""
-    wanted = Path(os.path.relpath(folder / pattern, folder)).parts
-    for target in (scene, scene.parent):
-        parts = target.relative_to(folder).parts
+    wanted, below = _parts(folder, pattern), scene.parts[len(folder.parts) :]
+    for parts in (below, below[:-1]):
         # HM3D's configs list 800 folders by name; comparing those directly avoids compiling 800 patterns.
         if len(parts) == len(wanted) and all(
             part == want or (not set(want).isdisjoint("*?[") and fnmatchcase(part, want))
@@ -132,6 +131,11 @@ def _covers(folder: Path, pattern: str, scene: Path) -> bool:
         ):
             return True
     return False
+
+
+@lru_cache(maxsize=1 << 13)
+def _parts(folder: Path, pattern: str) -> tuple[str, ...]:
+    return Path(os.path.relpath(folder / pattern, folder)).parts
 
 
 def _read_config(path: Path) -> dict[str, Any]:

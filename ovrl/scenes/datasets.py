@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Literal
 
 from ovrl.errors import OvrlError
-from ovrl.scenes.splits import GIBSON_TRAIN as GIBSON_TRAIN
-from ovrl.scenes.splits import GIBSON_VAL as GIBSON_VAL
-from ovrl.scenes.splits import MP3D_TEST, MP3D_VAL
+from ovrl.scenes.sources import check_link
+from ovrl.scenes.splits import GIBSON_TRAIN, GIBSON_VAL, MP3D_TEST, MP3D_VAL
 
 Dataset = Literal["hm3d", "gibson", "mp3d", "houses", "custom"]
 
 HABITAT_SCENES = Path("data/scene_datasets")
+HABITAT_EPISODES = Path("data/datasets")
 HOUSES_CONFIG = "houses.scene_dataset_config.json"
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply")
 """In order of preference, where a scene comes in several formats."""
@@ -87,8 +87,7 @@ def describe_scene(path: Path) -> SceneFile:
 def find_scenes(path: Path | str) -> list[SceneFile]:
     """The scene in a file, or those anywhere under a folder, sorted by name."""
     path = Path(path).expanduser()
-    if path.is_symlink() and not path.exists():
-        raise OvrlError(f"{path} is a link to {path.readlink()}, which does not exist; repair the link.")
+    check_link(path)
     if not path.exists():
         raise OvrlError(f"{path} does not exist; give a scene file or a folder of them.")
     formats = ", ".join(MESH_SUFFIXES)

@@ -6,16 +6,14 @@ from pathlib import Path
 import xxhash
 
 from ovrl.errors import OvrlError
-from ovrl.scenes.datasets import GIBSON_TRAIN, HABITAT_SCENES, SceneFile
+from ovrl.scenes.datasets import HABITAT_SCENES, SceneFile
+from ovrl.scenes.splits import GIBSON_TRAIN
 
 HM3D_TRAIN = [f"{number:05d}" for number in range(800)]
 EVALUATION_SPLITS = ("val", "minival", "test")
 FEWEST_TO_SET_ASIDE = 5
 """With fewer scenes than this, one of them is too large a share to lose."""
 SCENES_PER_HELD_OUT = 20
-WHERE_TO_REQUEST = (
-    "request HM3D at https://aihabitat.org/datasets/hm3d and Gibson at https://github.com/StanfordVL/GibsonEnv"
-)
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,8 @@ def select_paper_scenes(found: list[SceneFile], source: Path = HABITAT_SCENES) -
     if not training:
         raise OvrlError(
             f"the paper preset needs the 800 HM3D and 72 Gibson training scenes, and {source} has none of them; "
-            f"{WHERE_TO_REQUEST}, or use PRESET=demo or PRESET=custom."
+            "request HM3D at aihabitat.org/datasets/hm3d and Gibson at github.com/StanfordVL/GibsonEnv "
+            "(docs/data.md), or use PRESET=demo or PRESET=custom."
         )
     missing = sorted(wanted - {_listed_as(scene) for scene in training})
     validation = _validation(found)

@@ -3,31 +3,34 @@
 from pathlib import Path, PureWindowsPath
 
 from ovrl.errors import OvrlError
+from ovrl.files import LFS_POINTER
 
 MAX_FILE_BYTES = 4 << 30
 MAX_TRIANGLES = 30_000_000
 MAX_TEXTURE_SIDE = 16_384
 MAX_TEXTURE_BYTES = 16 << 30
 
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+def check_link(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise OvrlError(f"{path} is a link to {path.readlink()}, which does not exist; repair the link.")
 
 
 def check_source(path: Path) -> None:
     """Refuse what stands in for a file after a failed or partial download."""
-    if path.is_symlink() and not path.exists():
-        raise OvrlError(f"{path} is a link to {path.readlink()}, which does not exist; repair the link.")
+    check_link(path)
     if path.is_dir():
         raise OvrlError(f"{path} is a folder; name a file in it.")
     if not path.is_file():
         raise OvrlError(f"{path} does not exist; check the path.")
     try:
         with path.open("rb") as file:
-            start = file.read(len(LFS_POINTER))
+            start = file.read(64)
     except OSError as error:
         raise OvrlError(f"{path} cannot be read ({error.strerror}); check its permissions.") from error
     if not start:
         raise OvrlError(f"{path} is empty; download or export it again.")
-    if start == LFS_POINTER:
+    if start.startswith(LFS_POINTER):
         raise OvrlError(f"{path} is a Git LFS pointer, not the data; run `git lfs pull` in its repository.")
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise OvrlError(f"{path} is a web page saved in place of the data; download it again.")

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ovrl.errors import OvrlError
+from ovrl.files import LFS_POINTER
 
 MAX_TEXT_BYTES = 1 << 30
 BLOCK_BYTES = 1 << 22
 SUFFIXES = (".json.gz", ".json")
 CONTENT_FOLDER = "content"
 GZIP_MAGIC = b"\x1f\x8b"
-LFS_POINTER = b"version https://git-lfs"
 SCENE_PREFIX = re.compile(r"^(\./)?data/scene_datasets/")
 SCENE_FIELD = re.compile(r'"scene_id"\s*:\s*("[^"\\]*(?:\\.[^"\\]*)*")')
 

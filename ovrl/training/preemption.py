@@ -6,52 +6,29 @@ with Watch(world, minutes=10) as watch:
         watch.checkpoint_if_due(lambda: save_checkpoint(folder, state()))
 """
 
-import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from types import FrameType
 from typing import TYPE_CHECKING, Self
 
 import torch
 
+from ovrl.signals import STOP_SIGNALS, Terminated, handling
+
 if TYPE_CHECKING:
     from ovrl.training.processes import World
-
-# Schedulers send the first two: SLURM's --signal=USR1@90 warns of the time limit.
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 
 class Preempted(SystemExit):
     """The run was told to stop, and its checkpoint is written."""
 
-    STATUS = 128 + signal.SIGTERM
+    STATUS = Terminated.STATUS
 
     def __init__(self) -> None:
         super().__init__(self.STATUS)
-
-
-@contextmanager
-def _handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    before = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, previous in before.items():
-            signal.signal(number, previous)
-
-
-@contextmanager
-def forwarding_signals(pids: Sequence[int]) -> Iterator[None]:
-    def forward(number: int, frame: FrameType | None) -> None:
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)  # Ctrl-C has reached them already, and a second one would abort
-
-    with _handling(forward):
-        yield
 
 
 def ignore_stop_signals(worker: int) -> None:
@@ -70,7 +47,7 @@ class Watch:
         self._handlers = ExitStack()
 
     def __enter__(self) -> Self:
-        self._handlers.enter_context(_handling(self._note))
+        self._handlers.enter_context(handling(self._note))
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from ovrl.errors import OvrlError
 from ovrl.runs.config import parse
-from ovrl.scenes.datasets import GIBSON_TRAIN, GIBSON_VAL, SceneFile
+from ovrl.scenes.datasets import SceneFile
 from ovrl.scenes.selection import select_paper_scenes, select_scenes
+from ovrl.scenes.splits import GIBSON_TRAIN, GIBSON_VAL
 from ovrl.shards.manifest import Shard
 from ovrl_collect.hgsp.config import CollectConfig
 from ovrl_collect.hgsp.dataset import describe

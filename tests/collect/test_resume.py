@@ -1,6 +1,5 @@
 """Reruns and refusals, in one process."""
 
-import errno
 import resource
 import shutil
 import subprocess
@@ -39,11 +38,10 @@ def test_a_full_disk_stops_the_run_and_a_rerun_finishes_it(collect, scenes, undi
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (min(sizes) // 2, limits[1]))
     try:
-        with pytest.raises(OSError) as raised:
+        with pytest.raises(OvrlError, match=r"003.tar .*free some space"):
             collect(scenes, out)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert raised.value.errno == errno.EFBIG
     assert not is_finished(out) and not (out / "manifest.json").exists() and not list(out.rglob("*.partial"))
     collect(scenes, out)
     assert collect.contents(out) == collect.contents(undisturbed)

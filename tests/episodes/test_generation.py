@@ -229,7 +229,7 @@ def test_a_scene_that_fits_no_episode_is_refused_and_leaves_nothing(tmp_path):
     ("flags", "cause"),
     [
         (["--imagenav=-1"], "imagenav is -1"),
-        (["--demonstrations=1000000"], "limit is 100,000"),
+        (["--demonstrations=1000000"], "at most 100,000"),
         ([f"--{name}=0" for name in FEW], "nothing to make"),
         (["--preset=custom"], "give SCENES="),
         (["--preset=paper"], "give SCENES="),

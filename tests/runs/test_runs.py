@@ -8,7 +8,7 @@ import pytest
 
 from ovrl import OvrlError
 from ovrl.cli import main
-from ovrl.runs.config import StageConfig, operational, parse
+from ovrl.runs.config import StageConfig, operational, parse, peek
 from ovrl.runs.folders import inherited_preset, open_run, stage_input
 from ovrl.runs.metrics import MetricsLog, read_metrics
 
@@ -39,12 +39,40 @@ def elsewhere(tmp_path, monkeypatch):
         b"\xef\xbb\xbfinner:\r\n  lr: 1e-4\r\n",
         b"inner.lr: 1.0E-4 # rate",
         b'{"inner": {"lr": 1e-4}}',
+        "inner:\r\n  lr: '1e-4'  # café\r\n".encode("utf-16"),
+        b"---\ninner: {lr: .0001, name: a}\nout:\nseed: 0e0\n...\n",
     ],
 )
 def test_a_config_file_means_the_same_however_it_was_saved(saved):
     Path("my config.yaml").write_bytes(saved)
     config = parse("x", Config, ["--config", "my config.yaml", "--inner.name=b"], "demo")
     assert config == Config(preset="demo", inner=Inner(lr=1e-4, name="b"))
+
+
+def test_flags_win_over_a_config_file_wherever_they_stand_and_peek_agrees():
+    Path("a.yaml").write_bytes("seed: 5e8\r\nsim: habitat\r\nworkers: 1_000\r\n".encode("utf-16"))
+    assert peek(["--config=a.yaml"], "sim") == "habitat" and peek(["--config=a.yaml"], "out") is None
+    argv = ["--sim", "embedded", "--config", "a.yaml", "--out", "1e3"]
+    assert parse("x", Config, argv) == Config(seed=500_000_000, workers=1000, out=Path("1e3"))
+    assert peek(argv, "sim") == "embedded"
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (b"seed: 1\nseed: 2\n", "line 2: seed is set twice"),
+        (b"inner:\n\tlr: 1\n", "not valid YAML .*line 2"),
+        (b"inner: {name: caf\xe9}", "not valid YAML"),
+        (b"seed=1\n", "line 1: expected settings"),
+        (b"inner: {l: 1}", r"inner.l \(in a.yaml\); did you mean inner.lr"),
+        (b"seed: 1.5", "seed"),
+        pytest.param(b"#" * (2 << 20), "over 1 MiB", id="large"),
+    ],
+)
+def test_a_config_file_that_is_unclear_is_refused(saved, message):
+    Path("a.yaml").write_bytes(saved)
+    with pytest.raises(OvrlError, match=message):
+        parse("x", Config, ["--config", "a.yaml"])
 
 
 def test_the_same_settings_resume_and_changed_ones_are_refused_with_the_difference():

@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from ovrl.scenes.datasets import GIBSON_TRAIN, GIBSON_VAL, find_scenes, paper_scenes, scene_name
+from ovrl.scenes.datasets import find_scenes, paper_scenes, scene_name
+from ovrl.scenes.splits import GIBSON_TRAIN, GIBSON_VAL
 
 HM3D_FILES = (".basis.glb", ".basis.navmesh", ".glb", ".semantic.glb", ".semantic.txt")
 
