@@ -21,6 +21,7 @@ LEVEL_COSINE = 0.9
 HEADROOM = 2.1
 HEIGHT_WINDOW = 0.3
 MIN_FLOOR_AREA = 4.0
+MIN_FURNITURE_AREA = 0.15
 CLEAR_LEAD = 1.5
 HOUSE_FLOOR_AREA = 30.0
 USUAL_CEILING = 3.2
@@ -117,7 +118,7 @@ def up_from_shape(corners_T33: NDArray[np.float32]) -> str | None:
     if upright.floor > CLEAR_LEAD * inverted.floor:
         return "+" + best[1]
     is_inverted = inverted.floor > CLEAR_LEAD * upright.floor or (
-        inverted.furniture > 2 * upright.furniture and inverted.furniture > 0.05 * inverted.floor
+        inverted.furniture > 2 * upright.furniture and inverted.furniture > MIN_FURNITURE_AREA
     )
     return ("-" if is_inverted else "+") + best[1]
 

@@ -64,6 +64,12 @@ def test_the_shape_never_gives_a_sideways_answer():
     assert answered >= 60
 
 
+def test_a_little_furniture_shows_that_a_scan_is_upside_down():
+    room, table = box(np.zeros(3), [7, 2.5, 6], inward=True), box(np.array([1, 0, 1]), [2, 0.7, 2], without=[(1, 0)])
+    for truth in ("+y", "-y", "-z"):
+        assert up_from_shape(np.float32(np.concatenate([room, table]) @ TURNS[truth].T)) == truth
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_the_shape_of_a_house_of_many_small_rooms_is_enough(tmp_path, seed):
