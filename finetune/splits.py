@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from ovrl.errors import OvrlError
+from ovrl.errors import OvrlError, abridged
 from ovrl.runs.config import Preset
 from ovrl.runs.folders import is_finished, stored_config
 from ovrl.runs.generated import generated_episodes
+from ovrl.scenes.datasets import HABITAT_EPISODES
 
 if TYPE_CHECKING:
     from ovrl.sim.backend import Pathfinder
@@ -21,6 +23,12 @@ PAPER_EPISODES: dict[Kind, tuple[Path, str]] = {
     "objectnav": (Path("data/datasets/objectnav/hm3d/v1"), "objectnav_hm3d_v1, listed in habitat-lab's DATASETS.md"),
     "demonstrations": (Path("data/datasets/objectnav/objectnav_hm3d/objectnav_hm3d_hd"), "github.com/Ram81/pirlnav"),
 }
+UNPACKED_NAMES: dict[Kind, str] = {
+    "imagenav": "image-goal-nav-dataset*",
+    "objectnav": "objectnav_hm3d_v1",
+    "demonstrations": "objectnav_hm3d_hd",
+}
+"""What each download calls its own folder. Its publishers' instructions put it at various depths."""
 SCENES_FOR_EPISODES = {"v1": "0.1", "v2": "0.2"}
 CHECKED_PER_SCENE = 50
 LEAST_AGREEMENT = 0.7
@@ -34,10 +42,12 @@ def find_split(kind: Kind, split: str, preset: Preset, episodes: Path | None, sc
     if episodes is not None and not (episodes.is_dir() and stored_config(episodes)):
         return episodes
     if episodes is None and preset == "paper":
+        if found := paper_split(kind, split):
+            return found
         folder, source = PAPER_EPISODES[kind]
-        if not (folder / split).is_dir():
-            raise OvrlError(f"the paper preset needs {folder / split}; get it from {source}, or use PRESET=demo.")
-        return folder / split
+        raise OvrlError(
+            f"the paper preset needs {folder / split}; get it from {source} (docs/data.md), or use PRESET=demo."
+        )
     made = episodes or generated_episodes(preset, scenes)
     if not is_finished(made):
         raise OvrlError(f"{made} is unfinished; run its `ovrl episodes` command again.")
@@ -45,6 +55,13 @@ def find_split(kind: Kind, split: str, preset: Preset, episodes: Path | None, sc
         fix = "ObjectNav needs scenes with semantic labels, so use TASK=imagenav"
         raise OvrlError(f"{made} has no {kind}/{split}; {'give other episodes' if kind == 'imagenav' else fix}.")
     return made / kind / split
+
+
+def paper_split(kind: Kind, split: str) -> Path | None:
+    """In its usual place, or else wherever its download was unpacked under data/datasets."""
+    unpacked = (HABITAT_EPISODES.glob(f"{'*/' * depth}{UNPACKED_NAMES[kind]}/{split}") for depth in range(4))
+    places = chain([PAPER_EPISODES[kind][0] / split], chain.from_iterable(map(sorted, unpacked)))
+    return next(filter(Path.is_dir, places), None)
 
 
 def open_split(path: Path, kind: Kind, scenes: Path | None, extra: bool = True) -> "EpisodeSet":
@@ -55,8 +72,7 @@ def open_split(path: Path, kind: Kind, scenes: Path | None, extra: bool = True) 
     if bool(episodes.categories) == (kind == "imagenav"):
         raise OvrlError(f"{path} does not hold {kind} episodes; give a split of that task.")
     if missing := [file for file in map(episodes.scene_path, episodes.scene_ids) if not file.is_file()]:
-        more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
-        raise OvrlError(f"{path} needs the scene {missing[0]}{more}; put it there, or give its root as --scenes.")
+        raise OvrlError(f"{path} needs the scene {abridged(missing)}; put it there, or give its root as --scenes.")
     dataset_versions(episodes)
     return episodes
 
