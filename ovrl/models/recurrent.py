@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+FEW_ENVIRONMENTS = 16
+"""On a CPU `nn.LSTM` repacks its weights at each call, which one step of so few does not repay."""
+
 
 class EpisodeLSTM(nn.Module):
     def __init__(self, inputs: int, hidden: int, layers: int) -> None:
@@ -22,6 +25,8 @@ class EpisodeLSTM(nn.Module):
         """`starts_TB` is true at an episode's first step, where the state is cleared."""
         state = state * ~starts_TB[0, :, None]
         if len(inputs_TBD) == 1:
+            if state.is_cpu and state.shape[2] <= FEW_ENVIRONMENTS:
+                return self._step_cells(inputs_TBD[0], state)
             outputs_TBH, (hidden, cell) = self.rnn(inputs_TBD, (state[0], state[1]))
             return outputs_TBH, torch.stack([hidden, cell])
 
@@ -35,6 +40,13 @@ class EpisodeLSTM(nn.Module):
         outputs, (hidden, cell) = self.rnn(packed, (first[0], first[1]))
         outputs_TBH = outputs.data[order.argsort()].view(steps, environments, -1)
         return outputs_TBH, torch.stack([hidden, cell])[:, :, last]
+
+    def _step_cells(self, inputs_BD: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        layers = []
+        for before_2BH, weights in zip(state.unbind(1), self.rnn.all_weights, strict=True):
+            inputs_BD, cell_BH = torch.lstm_cell(inputs_BD, before_2BH.unbind(), *weights)
+            layers.append(torch.stack([inputs_BD, cell_BH]))
+        return inputs_BD[None], torch.stack(layers, 1)
 
 
 def _pack(starts_TB: NDArray[np.bool_]) -> tuple[NDArray, ...]:

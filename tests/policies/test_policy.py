@@ -59,6 +59,14 @@ def test_a_sequence_with_episode_ends_is_the_same_stepwise_and_batched(seed):
     )
 
 
+@pytest.mark.parametrize("environments", [1, 3, 40])
+def test_one_step_equals_torchs_lstm(environments):
+    torch.manual_seed(0)
+    memory, inputs, first = EpisodeLSTM(4, 8, 2), torch.randn(1, environments, 4), torch.randn(2, 2, environments, 8)
+    output, last = memory.rnn(inputs, tuple(first))
+    torch.testing.assert_close(memory(inputs, first, inputs[..., 0] > 99), (output, torch.stack(last)))
+
+
 def test_a_shift_equals_padding_and_cropping():
     images, shifts = torch.rand(3, 3, 8, 8), torch.tensor([[0, 0], [-2, 1], [2, -2]])
     padded = F.pad(images, (2, 2, 2, 2), mode="replicate")
