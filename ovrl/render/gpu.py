@@ -11,6 +11,8 @@ from ovrl.render.scene import Scene, addresses
 from ovrl.render.toolchain import check_triton
 from ovrl.sim.backend import Frames
 
+LAUNCH_OPTIONS = {"num_warps": 1, "enable_fp_fusion": True}
+
 
 def launch(scenes: list[Scene], cameras_N12: NDArray[np.float32], step: float, frames: Frames) -> None:
     """Fill the frames. `step` is a pixel's width at a depth of 1. CPU tensors need TRITON_INTERPRET=1."""
@@ -24,4 +26,4 @@ def launch(scenes: list[Scene], cameras_N12: NDArray[np.float32], step: float, f
     outputs = frames.rgb, frames.depth, frames.semantic
     tiles = count * -(-width // TILE_WIDTH.value) * -(-height // TILE_HEIGHT.value)
     with torch.cuda.device_of(frames.rgb):
-        render_tile[(tiles,)](*inputs, width, height, step, *outputs, with_depth, with_ids, num_warps=1)
+        render_tile[(tiles,)](*inputs, width, height, step, *outputs, with_depth, with_ids, **LAUNCH_OPTIONS)

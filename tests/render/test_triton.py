@@ -12,6 +12,7 @@ import torch
 
 from ovrl.errors import OvrlError
 from ovrl.render.frames import camera_axes, render
+from ovrl.render.gpu import LAUNCH_OPTIONS
 from ovrl.render.scene import load_scene, prepare_scene
 from ovrl.render.toolchain import check_triton
 from ovrl.scenes.mesh import Texture, Wrap
@@ -99,7 +100,7 @@ def test_the_kernel_compiles_for_an_h100(tmp_path, monkeypatch):
     source = triton.compiler.ASTSource(
         render_tile, dict(zip(render_tile.arg_names, kinds, strict=True)), {"WITH_DEPTH": True, "WITH_IDS": True}
     )
-    kernel = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": 1})
+    kernel = triton.compile(source, GPUTarget("cuda", 90, 32), LAUNCH_OPTIONS)
     assert kernel.asm["cubin"].startswith(b"\x7fELF")
     assert ".f64" not in kernel.asm["ptx"]
 
