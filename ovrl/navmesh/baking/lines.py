@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ovrl.navmesh.geometry import ONE, ZERO, Array, Point, between, inner, kernel, row, squared_gap
+from ovrl.navmesh.geometry import ONE, ZERO, Array, Point, between, inner, kernel, row, squared_gap, variable
 
 SHORTEST = np.float32(1e-30)
 
@@ -59,7 +59,7 @@ def needed_points(line_N3: Array, error: Any, longest: Any) -> Array:
     needed_N = np.zeros(len(line_N3), np.bool_)
     needed_N[0] = needed_N[-1] = True
     for limit, by_length in ((error, False), (longest, True)):
-        first = np.int64(0)
+        first = variable(0)
         while first < len(line_N3) - 1:
             last = first + 1
             while not needed_N[last]:
