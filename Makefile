@@ -12,7 +12,7 @@ PRESET_AND_SIM = $(call option,preset,PRESET) $(call option,sim,SIM)
 COMMON = $(PRESET_AND_SIM) $(call option,out,OUT) $(call given,ARGS)
 SCENES_OPTION = $(call option,scenes,SCENES)
 
-.PHONY: help install demo houses episodes collect-hgsp pretrain finetune evaluate doctor test lint
+.PHONY: help install demo houses episodes collect-hgsp pretrain finetune evaluate doctor test bench lint
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -61,6 +61,9 @@ doctor: install ## check the installation and the data
 
 test: install ## run the tests
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist loadfile $(call given,ARGS)
+
+bench: install ## time everything, beside its baselines (ARGS="render api" chooses parts)
+	@$(VENV)/bin/python benchmarks/run.py $(call given,ARGS)
 
 lint: install ## ruff, mypy and the import rules
 	$(VENV)/bin/ruff check .

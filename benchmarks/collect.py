@@ -5,47 +5,26 @@ import io
 import json
 import multiprocessing
 import os
-import subprocess
-import sys
 import tarfile
 import tempfile
 import time
-from contextlib import suppress
 from importlib.util import find_spec
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
+from measure import COST_HEADINGS, Cost, ovrl
 from PIL import Image
 
 CORES = len(psutil.Process().cpu_affinity())
 FRAMES_PER_SCENE = 1663
 SIZE = 512
-BASELINE_SECONDS = 6
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
-    """Of all the processes together, with shared pages counted once."""
+BASELINE_SECONDS = 4
 
 
 def collect(scenes: Path, out: Path, frames: int, size: int, *options: str) -> Cost:
-    command = [sys.executable, "-m", "ovrl", "collect", f"--scenes={scenes}", f"--out={out}", "--up=z", *options]
-    command += [f"--frames={frames}", f"--size={size}", "--held_out_frames=0"]
-    started, peak, cpu = time.perf_counter(), 0, {}
-    driver = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while True:
-        with suppress(psutil.NoSuchProcess):
-            family = [driver, *driver.children(recursive=True)]
-            cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in family}
-            peak = max(peak, sum(process.memory_full_info().pss for process in family))
-        with suppress(psutil.TimeoutExpired):
-            if driver.wait(2):
-                raise subprocess.CalledProcessError(driver.returncode, command)
-            return Cost(time.perf_counter() - started, sum(cpu.values()), peak)
+    sizes = f"--frames={frames}", f"--size={size}", "--held_out_frames=0"
+    return ovrl("collect", f"--scenes={scenes}", f"--out={out}", "--up=z", *sizes, *options)
 
 
 def write_scenes(folder: Path, counts: list[int], **shape: float) -> list[Path]:
@@ -129,10 +108,10 @@ def measure_rate(folder: Path) -> None:
 
 def measure_scaling(folder: Path) -> None:
     tenth, whole = write_scenes(folder, [87, 872], edge=0.5, side=128)
-    print("\nFrames of 16 px\n scenes   frames  wall s   CPU s  peak MB")
+    print(f"\nFrames of 16 px\n scenes   frames{COST_HEADINGS}")
     for scenes, frames in ((tenth, 1_740), (whole, 17_440), (whole, 174_400)):
         cost = collect(scenes, folder / f"out-{frames}", frames, 16)
-        print(f"{scenes.name:>7}{frames:9}{cost.seconds:8.0f}{cost.cpu_seconds:8.0f}{cost.peak_bytes / 1e6:9.0f}")
+        print(f"{scenes.name:>7}{frames:9}{cost}")
 
 
 if __name__ == "__main__":

@@ -2,30 +2,26 @@
 
 The plain version has the authors' settings: fp32 (TF32 on a GPU), float frames, full-size ObjectNav frames resized
 in the model, and the goal encoded at every step. It is given the same simulator, so the ratio is the trainer's alone.
-
-Usage: python benchmarks/finetune.py EPISODES [--model vit_small] [--environments N] [--rollout N]
-where EPISODES is the output of `ovrl episodes`.
 """
 
 import argparse
 import contextlib
 import io
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from inputs import episodes, workspace
+from measure import Job, timed
+from tasks import look, move, started
 from torchvision.transforms import v2
 
-from ovrl.sim.backend import Action, open_backend
-from ovrl.tasks.definitions import TASKS
+from ovrl.sim.backend import open_backend
 from ovrl.tasks.episodes import load_episodes
-from ovrl.tasks.navigation import Navigation
-from ovrl.tasks.rewards import GoalOffset, RewardConfig, reward
-from ovrl.training.devices import prepare_device, synchronise
+from ovrl.training.devices import prepare_device
 from ovrl.training.ppo import advantages, log_probabilities, ppo_loss
 from ovrl.training.processes import World
 from ovrl_finetune.assembly import starting_policy
@@ -35,42 +31,18 @@ from ovrl_finetune.splits import open_split
 from ovrl_finetune.training import Training
 
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
-REPEATS = 2 if DEVICE.type == "cpu" else 4
+WARM_UPDATES, UPDATES = (1, 1) if DEVICE.type == "cpu" else (3, 4)
 
 
-def rate(update: Callable[[], object], steps: int, repeats: int = REPEATS) -> float:
-    for _ in range(1 if DEVICE.type == "cpu" else 3):
+def rate(update: Job, steps: int) -> float:
+    for _ in range(WARM_UPDATES):
         update()
-    synchronise(DEVICE)
-    started = time.perf_counter()
-    for _ in range(repeats):
-        update()
-    synchronise(DEVICE)
-    return repeats * steps / (time.perf_counter() - started)
-
-
-def started(split: Path, task: str, size: int) -> Navigation:
-    """Environments dealt over the scenes in turn."""
-    episodes, navigation = load_episodes(split), Navigation(TASKS[task], open_backend(device=str(DEVICE)), size)
-    for slot in range(size):
-        scene_id = episodes.scene_ids[slot % len(episodes.scene_ids)]
-        navigation.begin(slot, navigation.prepare(episodes.in_scene(scene_id)[0], episodes.scene_path(scene_id)))
-    return navigation
-
-
-def task_step(navigation: Navigation, rng: np.random.Generator) -> tuple[torch.Tensor, np.ndarray]:
-    """Movement, distance, reward and a full frame."""
-    slots = navigation.slots
-    before = GoalOffset(navigation.distances.copy(), navigation.angles_to_goal(slots))
-    navigation.step(slots, rng.choice([Action.MOVE_FORWARD, Action.MOVE_FORWARD, Action.TURN_LEFT], len(slots)))
-    after = GoalOffset(navigation.distances, navigation.angles_to_goal(slots))
-    pose = navigation.task.eyes(navigation.positions), navigation.yaws, navigation.pitches
-    frames = navigation.backend.render(navigation.scenes(slots), *pose, navigation.task.camera).rgb
-    return frames, reward(RewardConfig(), before, after, navigation.stopped)
+    return steps / np.mean([timed(update).seconds for _ in range(UPDATES)])
 
 
 def plain_update(config: FinetuneConfig, environments: int) -> Callable[[], None]:
-    navigation, rng = started(config.episodes, config.task, environments), np.random.default_rng(0)
+    navigation = started(open_backend(device=str(DEVICE)), config.episodes, config.task, environments)
+    rng = np.random.default_rng(0)
     policy = starting_policy(config, load_episodes(config.episodes).categories)[0].to(DEVICE)
     optimiser, steps, agent = torch.optim.AdamW(policy.parameters(), 1e-6), config.batch.rollout, config.agent
     resize = v2.Compose([v2.Resize(agent.image_size, antialias=False), v2.CenterCrop(agent.image_size)])
@@ -94,8 +66,8 @@ def plain_update(config: FinetuneConfig, environments: int) -> Callable[[], None
     def update() -> None:
         frames, rewards, outputs = [], [], []
         for _ in range(steps):
-            frame, paid = task_step(navigation, rng)
-            frames.append(frame.float())
+            paid = move(navigation, rng)
+            frames.append(look(navigation, navigation.task.camera).float())
             rewards.append(torch.tensor(paid, dtype=torch.float32, device=DEVICE))
             if config.method == "rl":
                 with torch.no_grad():
@@ -124,22 +96,18 @@ def plain_update(config: FinetuneConfig, environments: int) -> Callable[[], None
     return update
 
 
-def main() -> None:
+def main(folder: Path) -> None:
     on_gpu = DEVICE.type == "cuda"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("episodes", type=Path)
+    parser.add_argument("--episodes", type=Path, help="an output of `ovrl episodes`; by default one is made")
     parser.add_argument("--model", default="vit_base" if on_gpu else "vit_small")
     parser.add_argument("--environments", type=int, default=64 if on_gpu else 4)
-    parser.add_argument("--rollout", type=int, default=64 if on_gpu else 16)
+    parser.add_argument("--rollout", type=int, default=64 if on_gpu else 8)
     given = parser.parse_args()
     prepare_device(DEVICE)
+    given.episodes = given.episodes or episodes(folder)
 
-    navigation, rng = (
-        started(given.episodes / "imagenav" / "train", "imagenav", 256 if on_gpu else 64),
-        np.random.default_rng(0),
-    )
-    whole = rate(lambda: task_step(navigation, rng), len(navigation.slots), 50)
-    print(f"{DEVICE}, {given.model}; whole ImageNav task step at 128 px: {whole:,.0f}/s")
+    print(f"Steps a second, {DEVICE}, {given.model}, rollouts of {given.rollout}")
     print(f"{'task':10}{'environments':>14}{'plain':>9}{'ovrl':>9}{'ratio':>8}{'simulation':>12}")
     for task, authors_environments in (("imagenav", 10), ("objectnav", 8)):
         with tempfile.TemporaryDirectory() as out, contextlib.ExitStack() as stack:
@@ -149,8 +117,8 @@ def main() -> None:
                 )
                 options = f"--preset paper --task {task} --encoder scratch --validation.every 0 {sizes}".split()
                 config, _ = resolve([*options, f"--episodes={given.episodes}", f"--out={out}"])
-                episodes = open_split(config.episodes, task, None)
-                training = Training(World(DEVICE), config, episodes, Path(out), stack)
+                split = open_split(config.episodes, task, None)
+                training = Training(World(DEVICE), config, split, Path(out), stack)
             logs: list[dict[str, float]] = []
             steps = given.environments * given.rollout
             ours = rate(lambda: logs.append(training.update()), steps)  # noqa: B023
@@ -169,4 +137,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with workspace() as inputs:
+        main(inputs)

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -10,6 +9,7 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from measure import Job, warm
 from scan_house import write_scan_house
 
 from ovrl.navmesh.mesh import NavMesh
@@ -21,18 +21,10 @@ from ovrl.sim.oracle import plan
 from ovrl_collect.houses.writing import write_house
 
 VIEW_POINTS, BATCH, GOAL_RADIUS = 1000, 1000, 0.25
-Job = Callable[[], object]
 
 
 def seconds(job: Job) -> float:
-    """Per call, after one that compiles."""
-    job()
-    calls, start = 0, time.process_time()
-    while (spent := time.process_time() - start) < 0.5:
-        for _ in range(calls + 1):  # reading the clock costs as much as a query
-            job()
-        calls += calls + 1
-    return spent / calls
+    return warm(job).cpu_seconds
 
 
 class Ours:

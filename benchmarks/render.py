@@ -1,11 +1,6 @@
 """Frames a second, the time to load a scene, and the memory that many scenes take."""
 
-import argparse
-import os
 import sys
-import tempfile
-import time
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from importlib import import_module
@@ -15,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import torch
+from inputs import scan, workspace
+from measure import Job, devices, timed, warm
 from scan_house import poses, write_scan_house
 
 from ovrl.render.frames import render
@@ -23,26 +20,16 @@ from ovrl.render.scene import load_scene
 from ovrl.sim.backend import Camera, open_backend
 
 SCENES = 64
-DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+DEVICES = devices()
+PROTOTYPES = Path(__file__).parents[2] / "shared" / "prototypes"
+"""Earlier ray casters to compare with, if they are beside the checkout."""
 BATCHES = {"cpu": [(128, 64), (512, 16)], "cuda": [(128, 10), (128, 256), (512, 256)]}
 SMALL_BATCHES = {device: [(64, 8), (64, 64), (128, 8), (128, 64)] for device in DEVICES}
 
-Launch = Callable[[], object]
 
-
-def rate(launch: Launch, frames: int) -> float:
-    """The best of three runs of half a second or more."""
-    launch()
-    rates = []
-    for _ in range(3):
-        start, calls = time.perf_counter(), 0
-        while time.perf_counter() - start < 0.5:
-            launch()
-            calls += 1
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        rates.append(calls * frames / (time.perf_counter() - start))
-    return max(rates)
+def rate(launch: Job, frames: int) -> float:
+    """The best of three runs."""
+    return frames / min(warm(launch, 0.3), timed(launch, 0.3), timed(launch, 0.3)).seconds
 
 
 def aliases(scene: Path, count: int) -> list[Path]:
@@ -54,7 +41,7 @@ def aliases(scene: Path, count: int) -> list[Path]:
     return links
 
 
-def prototype_launch(arrays: tuple[np.ndarray, ...], device: str, side: int, count: int) -> Launch:
+def prototype_launch(arrays: tuple[np.ndarray, ...], device: str, side: int, count: int) -> Job:
     cameras = import_module("raycast").cameras(*poses(count), side, side, 90)
     frames = np.zeros((count, side, side, 3), np.uint8)
     if device == "cpu":
@@ -77,15 +64,14 @@ def habitat_rate(house: Path, device: str, side: int, count: int) -> float:
 def measure_loading(house: Path) -> None:
     print("\nLoading the benchmark scene         CPU s  wall s")
     for label in ("from its file, filling the cache", "from the cache"):
-        cpu, wall = time.process_time(), time.perf_counter()
-        load_scene(house)
-        print(f"{label:34}{time.process_time() - cpu:7.3f}{time.perf_counter() - wall:8.3f}")
+        cost = timed(partial(load_scene, house))
+        print(f"{label:34}{cost.cpu_seconds:7.3f}{cost.seconds:8.3f}")
 
 
-def measure_one_scene(house: Path, prototypes: Path | None) -> None:
+def measure_one_scene(house: Path) -> None:
     scene, threads = load_scene(house), torch.get_num_threads()
-    if prototypes:
-        sys.path.append(str(prototypes))
+    if prototypes := PROTOTYPES.is_dir():
+        sys.path.append(str(PROTOTYPES))
         arrays = import_module("raycast").prepare(house)
     print(f"\nFrames a second, {threads} threads        ovrl       prototype     habitat-sim")
     for device in DEVICES:
@@ -108,7 +94,7 @@ def measure_many_scenes(label: str, path: Path, batches: dict[str, list[tuple[in
                 print(f"{f'{device}, {side} px, batch {count}':27}{rate(launch, count):9,.0f}")
 
 
-def measure_memory(scan: Path) -> None:
+def measure_memory(path: Path) -> None:
     device, process = DEVICES[-1], psutil.Process()
 
     def gigabytes() -> float:
@@ -117,32 +103,24 @@ def measure_memory(scan: Path) -> None:
     print(f"\nMemory on {device}, GB, with a pool of {SCENES} scans")
     print(f"{'empty':27}{gigabytes():9.2f}")
     eyes, yaws = poses(1)
-    with closing(ScenePool(device, SCENES * load_scene(scan).nbytes)) as pool:
-        for changes, link in enumerate(aliases(scan, SCENES + 500), start=1 - SCENES):
+    with closing(ScenePool(device, SCENES * load_scene(path).nbytes)) as pool:
+        for changes, link in enumerate(aliases(path, SCENES + 500), start=1 - SCENES):
             render(pool.get(link), eyes, yaws, device=device)
             if changes in (0, 100, 500):
                 print(f"{f'full, after {changes} changes':27}{gigabytes():9.2f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--prototypes", type=Path, help="a folder with raycast.py and raycast_triton.py to compare with"
-    )
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["OVRL_CACHE"] = folder
-        house, small, scan = (Path(folder, f"{name}.glb") for name in ("house", "small", "scan"))
-        print(f"benchmark scene: {write_scan_house(house):,} triangles, 8 JPEG textures of 2,048 px")
-        print(f"small house: {write_scan_house(small, edge=0.35, side=256):,} triangles, 8 JPEG textures of 256 px")
-        triangles = write_scan_house(scan, edge=0.092, textures=30, basis=True)
+    with workspace() as folder:
+        house, small, basis = scan(folder, "benchmark"), scan(folder, "small"), folder / "basis.glb"
+        triangles = write_scan_house(basis, edge=0.092, textures=30, basis=True)
         print(f"scan: {triangles:,} triangles, 30 Basis textures of 2,048 px")
         load_scene(small)  # compiles
         measure_loading(house)
-        measure_one_scene(house, arguments.prototypes)
+        measure_one_scene(house)
         measure_many_scenes("small houses", small, SMALL_BATCHES)
-        measure_many_scenes("scans", scan, BATCHES)
-        measure_memory(scan)
+        measure_many_scenes("scans", basis, BATCHES)
+        measure_memory(basis)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ Wall = tuple[bool, float, float, float]
 """Whether it runs along X, where it stands, and its two ends."""
 
 
-def poses(count: int) -> tuple[np.ndarray, np.ndarray]:
+def poses(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Eyes and yaws all over both floors."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     eyes = np.stack([rng.uniform(1.5, 13, count), rng.choice([1.25, 4.15], count), rng.uniform(1, 9, count)], 1)
     return eyes, rng.uniform(0, 2 * np.pi, count)
 
