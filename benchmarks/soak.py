@@ -14,19 +14,10 @@ from contextlib import suppress
 
 import numpy as np
 import psutil
+from measure import megabytes
 
 SAMPLE_SECONDS = 5
 PERIODS = 6
-
-
-def megabytes(process: psutil.Process) -> float:
-    """Pages that processes share are counted once."""
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for each in (process, *process.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                total += each.memory_full_info().pss
-    return total / 1e6
 
 
 def main() -> None:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,13 +74,17 @@ def test_a_resumed_run_equals_an_unbroken_one(command, pretrained, detector, sto
 
 @pytest.mark.slow
 def test_two_devices_with_workers(command, pretrained):
-    main(command("detection", "run", f"--encoder={pretrained}", "--devices=2", "--workers=1", "--batch_size=3"))
-    assert len(read_metrics(Path("run"))) == 4
-    scores = []
+    sizes = "--devices=2", "--workers=1", "--batch_size=3", "--steps=150"
+    main(command("detection", "run", f"--encoder={pretrained}", *sizes))
+    assert len(read_metrics(Path("run"))) == 150
+    shutil.copytree(pretrained / "labelled/train", "data/train")
+    shutil.copytree(pretrained / "labelled/train", "data/held-out-scenes")
+    results = []
     for devices in (1, 2):
-        main(["evaluate", "--run=run", f"--out={devices}", f"--devices={devices}"])
-        scores.append(json.loads(Path(f"{devices}/results.json").read_text())["box_ap"])
-    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+        main(["evaluate", "--run=run", "--data=data", f"--out={devices}", f"--devices={devices}"])
+        results.append(json.loads(Path(f"{devices}/results.json").read_text()))
+    assert results[0]["box_ap"] == pytest.approx(results[1]["box_ap"], abs=1e-3)
+    assert results[0]["box_ap"] > 0.05 and len(results[0]["seen_by_detector"]) == 2
 
 
 def test_devices_share_a_step_and_shares_are_nested():

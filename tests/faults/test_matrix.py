@@ -14,7 +14,9 @@ import pytest
 
 from ovrl.runs.folders import is_finished
 from ovrl.runs.metrics import read_metrics
+from ovrl.shards.index import open_dataset
 from ovrl.training.checkpoints import load_checkpoint
+from tests.ecl.conftest import TINY
 from tests.faults.running import close_output, exhaust_memory, fill_disk, run, running, send
 
 pytestmark = pytest.mark.slow
@@ -67,6 +69,23 @@ STAGES = {
     "evaluate": Stage(
         "evaluate --run {ppo} --environments 1 --baselines false --videos 1 --device cpu", "evaluate", "--environments"
     ),
+    "ecl": Stage(
+        f"{TINY['ecl']} --scenes {{houses}} --precision fp32 --device cpu",
+        "pretrain",
+        "--batch.frames_at_once",
+        is_trainer=True,
+        is_exact=False,
+    ),
+    "detection": Stage(
+        f"{TINY['detection']} --encoder {{ecl}} --device cpu", "finetune", "--frames_at_once", is_trainer=True
+    ),
+    "modular": Stage(
+        f"{TINY['modular']} --steps 80 --encoder {{ecl}} --labels simulator --episodes {{episodes}} --device cpu",
+        "finetune",
+        "--batch.frames_at_once",
+        is_trainer=True,
+        is_exact=False,
+    ),
 }
 
 
@@ -94,7 +113,9 @@ NOT_RESULTS = ("config.yaml", "metrics.csv", "checkpoint.pt", ".lock")
 
 def results(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and path.name not in NOT_RESULTS)
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    named = {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    # ECL ends a shard at every checkpoint, so their number varies. Their frames are counted instead.
+    return {name: content for name, content in named.items() if not name.startswith("labelled/train/0")}
 
 
 def stamps(folder):
@@ -130,6 +151,8 @@ class Bench:
     def check_result(self, name, out):
         made, expected = results(out), results(self[name])
         assert is_finished(out) and made.keys() == expected.keys()
+        if name == "ecl":
+            assert len(open_dataset(out / "labelled/train").train) == 12
         assert not STAGES[name].is_exact or [file for file in made if made[file] != expected[file]] == []
         assert {folder: stamps(folder) for folder in self.inputs} == self.inputs
 
