@@ -18,7 +18,7 @@ from ovrl.models.encoder import ENCODER_FILE
 from ovrl.models.names import TIMM_PREFIX
 from ovrl.runs.folders import weights_hash
 from ovrl.shards.manifest import TRAIN
-from ovrl.training.devices import choose_precision, compile_backbones
+from ovrl.training.devices import choose_precision, should_compile
 from ovrl.training.learner import Figures, Learner, Part
 from ovrl.training.loop import Loop, run_once
 from ovrl.training.processes import World
@@ -71,7 +71,8 @@ class Detection(Loop):
         )  # fmt: skip
         self.detector = Detector(spec, backbone).to(world.device).train()
         self.detector.set_precision(choose_precision(world.device, config.precision))
-        compile_backbones([backbone], world.device, config.compile)
+        if should_compile(world.device, config.compile):
+            self.detector.compile_pyramid()
 
         groups = param_groups_weight_decay(self.detector, config.weight_decay)
         optimiser = (

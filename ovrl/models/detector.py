@@ -139,6 +139,10 @@ class Detector(nn.Module):
             if isinstance(part, _Fast):
                 part.precision = precision
 
+    def compile_pyramid(self) -> None:
+        """The heads see a new number of regions at every step, so they stay as they are."""
+        self.net.backbone.part.compile()
+
     def keep_only(self, least_score: float) -> None:
         self.net.roi_heads.score_thresh = least_score
 

@@ -99,10 +99,16 @@ def read_trajectories(path: Path) -> list[Trajectory]:
     with tarfile.open(path, "r:") as tar:
         labels = [json.loads(member_bytes(tar, member)) for member in tar if member.name.endswith(".json")]
     trajectories = []
-    for (scene, _), group in groupby(labels, key=lambda label: (label["scene"], label["trajectory"])):
-        positions, actions = zip(*((label["pose"]["position"], label["action"]) for label in group), strict=True)
+    # Only steps that follow each other make a trajectory: labelled frames are scattered.
+    for (scene, *_), group in groupby(enumerate(labels), _stretch):
+        positions, actions = zip(*((label["pose"]["position"], label["action"]) for _, label in group), strict=True)
         trajectories.append(Trajectory(scene, np.array(positions), list(actions)))
     return trajectories
+
+
+def _stretch(numbered: tuple[int, dict]) -> tuple[str, int, int]:
+    place, label = numbered
+    return label["scene"], label["trajectory"], label["step"] - place
 
 
 def _scene_rows(shards: list[Shard]) -> list[tuple[str, int, int]]:

@@ -102,7 +102,7 @@ class EclConfig(TrainerConfig):
     """The explorer's gradients are clipped to this length."""
     survey_episodes: int = 40
     """Held-out episodes at the end, in which the explorer is compared with a random walk."""
-    batch: BatchConfig = field(default_factory=lambda: BatchConfig(environments=20, rollout=32))
+    batch: BatchConfig = field(default_factory=lambda: BatchConfig(environments=20, rollout=32, frames_at_once=160))
     ppo: PPOConfig = field(default_factory=lambda: PPOConfig(epochs=4, clip=0.1))
     curiosity: CuriosityConfig = field(default_factory=CuriosityConfig)
     representation: RepresentationConfig = field(default_factory=RepresentationConfig)

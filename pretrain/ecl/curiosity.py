@@ -5,9 +5,7 @@ R terms of a reward.
 """
 
 from collections.abc import Callable
-from functools import partial
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,7 +14,7 @@ from ovrl.models.backbones import build_backbone
 from ovrl.models.description import Preprocessing
 from ovrl.models.ecl_encoders import FrameEncoder, mlp
 from ovrl.models.names import BackboneSpec
-from ovrl.training.learner import Figures, Indices, Learner, Part, adam, split
+from ovrl.training.learner import Learner, Part, adam
 from ovrl.training.processes import World
 
 from ..draws import Draws
@@ -119,28 +117,15 @@ class Curiosity(nn.Module):
 
     def reward(self, walk: Walk, learner: Learner, world: World, update: int) -> tuple[Tensor, dict[str, float]]:
         """Learn from the walk, then give its rewards [T, E] and figures for the log."""
-        batch, (steps, size) = self._config.batch, walk.actions_TE.shape
-        parts, first = split(np.arange(size), batch), world.share(batch.environments).start
-
-        def judge(part_B: Indices, networks: nn.Module) -> Figures:
-            places = range((first + part_B[0]) * steps, (first + part_B[-1] + 1) * steps)
-            inputs = (
-                walk.frames_FEHWC[:-1, part_B],
-                walk.actions_TE[:, part_B],
-                Draws(self._config.seed, update, places),
-            )
-            loss, latest[part_B[0]] = networks(*inputs)
-            return {"loss": loss}
-
-        latest: dict[int, Tensor] = {}
-        learner.step([Part(len(each) / batch.environments, partial(judge, each)) for each in parts], len(parts))
+        batch, own = self._config.batch, world.share(self._config.batch.environments)
+        draws = Draws(self._config.seed, update, range(own.start * batch.rollout, own.stop * batch.rollout))
+        inputs = walk.frames_FEHWC[:-1], walk.actions_TE, draws
+        learner.step([Part(len(own) / batch.environments, lambda networks: {"loss": networks(*inputs)[0]})], 1)
         with torch.no_grad():
-            for part_B in parts:
-                judge(part_B, self.networks)
-        terms_TER = torch.cat(list(latest.values()), 1).double()
+            terms_TER = self.networks(*inputs)[1].double()
 
         sums_2R = world.sum(torch.stack([terms_TER.sum((0, 1)), terms_TER.square().sum((0, 1))]))
-        now_2R = sums_2R / (steps * batch.environments)
+        now_2R = sums_2R / (terms_TER.shape[0] * batch.environments)
         self.moments_2R.lerp_(now_2R, 1 - STATISTICS_MOMENTUM if update else 1)
         standard_TER = (terms_TER - self.moments_2R[0]) / _deviation(self.moments_2R)
         weights_R = standard_TER.new_tensor([1, self._config.curiosity.alpha][: len(self.networks.TERMS)])
