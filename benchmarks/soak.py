@@ -14,10 +14,19 @@ from contextlib import suppress
 
 import numpy as np
 import psutil
-from measure import megabytes
 
 SAMPLE_SECONDS = 5
 PERIODS = 6
+
+
+def anonymous_megabytes(process: psutil.Process) -> float:
+    """Without mapped files, which the kernel loads and drops as it likes, and which would hide a leak or feign one."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for each in (process, *process.children(recursive=True)):
+            memory = each.memory_info()
+            total += memory.rss - memory.shared
+    return total / 1e6
 
 
 def main() -> None:
@@ -29,7 +38,7 @@ def main() -> None:
 
     process, started, samples = psutil.Popen(options.command), time.monotonic(), []
     while (minutes := (time.monotonic() - started) / 60) < options.minutes and process.poll() is None:
-        samples.append((minutes, megabytes(process)))
+        samples.append((minutes, anonymous_megabytes(process)))
         with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
             process.wait(SAMPLE_SECONDS)
     if options.stop and process.poll() is None:

@@ -37,7 +37,7 @@ class Windows(NamedTuple):
 
 
 class Standardise(nn.Module):
-    """Each feature, over the batch. Pooled features are nearly the same for all inputs, and a head would start blind."""
+    """Each feature, over the batch. Pooled features hardly differ between inputs, so a head would start blind."""
 
     def forward(self, features_ND: Tensor) -> Tensor:
         variance_D, mean_D = torch.var_mean(features_ND, 0, correction=0)
