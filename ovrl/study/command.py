@@ -62,10 +62,9 @@ def summarise(study: Study, config: StudyConfig, evaluations: dict[str, list[Job
         for name in study.columns:
             cells += [why_left_out(row, config) or _figure(results, name), str(row.paper.get(name, "-"))]
         table.append(cells)
-    spread = (
-        f"± is the standard deviation over {config.seeds} seeds" if config.seeds > 1 else "brackets are 95% intervals"
-    )
-    notes = [f"Preset {config.preset}, in percent; {spread}."]
+    spread = f"; ± is the standard deviation over {config.seeds} seeds" * (config.seeds > 1)
+    has_intervals = any(cell.endswith(")") for cells in table[2:] for cell in cells[1:])
+    notes = [f"Preset {config.preset}, in percent{spread}{'; brackets are 95% intervals' * has_intervals}."]
     if config.preset != "paper" or config.scenes:
         notes.append(
             f"**Not comparable with the paper's figures**, which are from {study.paper_scenes} and its full recipe."
