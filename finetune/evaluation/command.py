@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ovrl.errors import OvrlError
 from ovrl.runs.config import choose_preset, parse
 from ovrl.runs.folders import preset_for_input, run_settings, short_name, stage_input
 
@@ -32,7 +33,11 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     trained = run_settings(run) if run else {}
     preset = choose_preset(given.preset, *preset_for_input(run, given.episodes or given.scenes))
     config = parse("evaluate", EvaluateConfig, argv, preset, size_variants(trained.get("model")) if run else [])
-    config.run, config.task = run, config.task or trained.get("task") or _task_of(run)
+    task = (trained.get("task") or _task_of(run)) if run else config.task
+    if config.task not in (None, task):
+        kind = "a detector" if task == "detection" else f"an {task} policy"
+        raise OvrlError(f"{run} is {kind}, not {config.task}; leave out --task.")
+    config.run, config.task = run, task
     config.check_options()
     if run and config.task == "detection":
         made_from = config.data or (trained.get("data") and Path(trained["data"]))
@@ -58,13 +63,12 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
     return config, "-".join(filter(None, parts))  # type: ignore[arg-type]
 
 
-def _task_of(run: Path | None) -> Any:
+def _task_of(run: Path) -> Any:
     from ovrl.models.detector import DETECTOR
     from ovrl.models.policy_file import load_policy
 
     from ..modular.networks import MODULAR
 
-    assert run is not None
     if MODULAR.holds(run):
         return "objectnav_modular"
     return "detection" if DETECTOR.holds(run) else load_policy(run)[0].spec.task

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ovrl.errors import OvrlError
 from ovrl.mapping.labels import open_labeller
 from ovrl.models.detector import DETECTOR, load_detector
 from ovrl.models.policy_file import Provenance, load_policy
@@ -39,8 +38,6 @@ def load_subject(run: Path, config: EvaluateConfig, world: World, backend: Backe
     if config.task == "objectnav_modular":
         return _modular(run, config, world, backend)
     policy, provenance = load_policy(run)
-    if policy.spec.task != config.task:
-        raise OvrlError(f"{run} is an {policy.spec.task} policy, not {config.task}; leave out --task.")
     if world.device.type == "cuda":  # a CPU stays in fp32, where rows do not depend on the batch size
         policy.encoder_dtype = choose_precision(world.device)
     return Subject(

@@ -27,7 +27,7 @@ def files_in(folder: Path) -> list[Path]:
     """One file per name, sorted: an unzipped copy beside its archive must not count twice."""
     found: dict[str, Path] = {}
     for suffix in SUFFIXES:
-        for path in folder.glob(f"[!.]*{suffix}"):
+        for path in folder.glob(f"[!.]*{suffix}") if folder.is_dir() else ():
             found.setdefault(plain_name(path), path)
     return [found[name] for name in sorted(found)]
 
