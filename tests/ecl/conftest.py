@@ -3,10 +3,10 @@ import pytest
 from ovrl.cli import main
 
 TINY = {
-    "ecl": "pretrain --method ecl --model resnet_tiny --steps 128 --episode_steps 16 --camera_height 36 --hidden_size 16 "
+    "ecl": "pretrain --method ecl --model resnet_tiny --steps 128 --episode_steps 16 --camera_height 36 "
     "--batch.environments 4 --batch.rollout 8 --batch.minibatches 2 --representation.window 4 --survey_episodes 2 "
     "--representation.minibatches 1 --representation.head_size 16 --representation.cloud_size 16 --labelled.frames 12 "
-    "--labelled.height 48 --labelled.per_training_scene 2 --labelled.per_held_out_scene 2",
+    "--labelled.height 48 --labelled.per_training_scene 2 --labelled.per_held_out_scene 2 --hidden_size 16",
     "detection": "finetune --task detection --steps 4 --batch_size 2 --detector.short_side 48 --detector.width 16 "
     "--detector.proposals 8 --detector.regions 8",
     "modular": "finetune --task objectnav_modular --steps 40 --batch.environments 2 --batch.rollout 2 "

@@ -29,6 +29,8 @@ from ovrl.scenes.reading import read_mesh
 def test_geometry_equals_trimeshs(shared, name):
     ours = read_mesh(shared / "samples" / name, "y").triangles
     theirs = trimesh.load_mesh(shared / "samples" / name, process=False).triangles
+    if not theirs.any():
+        pytest.skip("this version of trimesh cannot decode Draco")
     np.testing.assert_allclose(np.sort(ours.mean(1), axis=0), np.sort(theirs.mean(1), axis=0), atol=1e-5)
 
 
