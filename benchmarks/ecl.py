@@ -126,6 +126,11 @@ def show(name: str, ours: float, phases: str, plain: float) -> None:
 def main(folder: Path) -> None:
     prepare_device(WORLD.device)
     split, houses, run = episodes(folder), folder / f"houses-{HOUSES}", folder / "ecl"
+    # This also prepares every house, so that no timed run pays for it.
+    counts = (
+        "--labelled.frames 64 --labelled.height 480 --labelled.per_training_scene 1 --labelled.per_held_out_scene 1"
+    )
+    ovrl(*f"pretrain --method ecl --scenes {houses} --steps 1 --survey_episodes 2 {counts} --out {run}".split())
     print(
         f"Steps a second (for detection, frames) on {WORLD.device}\n{'':36}{'plain':>9}{'ovrl':>9}{'ratio':>7}   phases"
     )
@@ -136,10 +141,6 @@ def main(folder: Path) -> None:
         with patch("ovrl_pretrain.ecl.explorer.VoxelMap", PlainMap):
             show(f"pretraining, {name}", *ours, pretraining(f"--scenes {houses} {options} --precision fp32")[0])
 
-    counts = (
-        "--labelled.frames 64 --labelled.height 480 --labelled.per_training_scene 1 --labelled.per_held_out_scene 1"
-    )
-    ovrl(*f"pretrain --method ecl --scenes {houses} --steps 1 --survey_episodes 2 {counts} --out {run}".split())
     sizes = "" if ON_GPU else "--batch_size 2 --detector.regions 64"
     show("detection, ResNet-50", *detecting(f"--preset paper --encoder scratch --data {run} {sizes}"))
 

@@ -19,6 +19,7 @@ from ovrl.models.names import BackboneSpec
 from ovrl.models.policy_file import POLICY_FILE, Provenance
 from ovrl.models.stored import ModelFormat
 from ovrl.tasks.definitions import OBJECTNAV
+from ovrl.training.devices import autocast
 
 from .config import ModularAgentConfig
 
@@ -77,7 +78,8 @@ class _Chooser(nn.Module):
     def forward(self, situation: Situation, frames_ND: Tensor, state_BD: Tensor) -> Choice:
         seen = [frames_ND, self.points(situation.clouds.flatten(0, 1))]
         if self.map is not None:
-            seen.append(self.map(situation.maps.flatten(0, 1) / FULL))
+            with autocast(frames_ND.device, self.points.precision):
+                seen.append(self.map(situation.maps.flatten(0, 1) / FULL).float())
         parts = [sense(each).relu() for sense, each in zip(self.senses, seen, strict=True)]
         parts += [
             embed(each.flatten()) for embed, each in zip(self.embeddings, situation.counts.unbind(2), strict=True)

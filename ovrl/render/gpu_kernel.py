@@ -181,5 +181,5 @@ def render_tile(
         tl.store(depth + pixel, tl.where(hit >= 0, metres, 0.0), mask=in_frame)
     if WITH_IDS:
         table = tl.load(scenes + 2 * frame + 1)
-        found = tl.load(table.to(tl.pointer_type(tl.int32)) + hit, mask=(hit >= 0) & (table != 0), other=0)
+        found = tl.load(table.to(tl.pointer_type(tl.int32)) + hit, mask=tl.where(table != 0, hit, -1) >= 0, other=0)
         tl.store(ids + pixel, found, mask=in_frame)
