@@ -26,7 +26,7 @@ $(VENV)/.installed: pyproject.toml
 	$(VENV)/bin/pip install --quiet --editable '.[dev]'
 	@touch $@
 
-demo: install ## every stage at toy size: no data, no GPU, no account
+demo: install ## OVRL-v2 end to end at toy size: no data, no GPU, no account
 	@$(OVRL) collect --preset demo $(call option,sim,SIM)
 	@$(OVRL) pretrain --preset demo --data runs/demo/collect/houses
 	@$(OVRL) finetune --preset demo --encoder runs/demo/pretrain/houses-mae-vit_tiny $(call option,sim,SIM)
