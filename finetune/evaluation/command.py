@@ -38,7 +38,7 @@ def resolve(argv: list[str]) -> tuple[EvaluateConfig, str]:
         kind = "a detector" if task == "detection" else f"an {task} policy"
         raise OvrlError(f"{run} is {kind}, not {config.task}; leave out --task.")
     config.run, config.task = run, task
-    config.check_options()
+    given.check_options(str(task))
     if run and config.task == "detection":
         made_from = config.data or (trained.get("data") and Path(trained["data"]))
         config.data = labelled_frames(stage_input("pretrain", made_from, preset, "DATA", method="ecl"))

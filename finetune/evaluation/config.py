@@ -60,11 +60,10 @@ class EvaluateConfig(DeviceConfig):
     def rules(self) -> TaskName:
         return "imagenav" if self.task == "imagenav" else "objectnav"
 
-    def check_options(self) -> None:
-        """Once the task is known."""
-        is_detection, is_modular = self.task == "detection", self.task == "objectnav_modular"
+    def check_options(self, task: str) -> None:
+        is_detection, is_modular = task == "detection", task == "objectnav_modular"
         misplaced = {"data": not is_detection, "labels": not is_modular, "random_directions": not is_modular}
-        misplaced |= dict.fromkeys(("episodes", "scenes", "difficulty", "sticky_walls"), is_detection)
+        misplaced |= dict.fromkeys(("episodes", "scenes", "difficulty", "limit", "sliding", "sticky_walls"), is_detection)
         for name, is_misplaced in misplaced.items():
             if is_misplaced and getattr(self, name):
-                raise OvrlError(f"--{name} has no meaning for {self.task}; leave it out, or give another RUN= (--run).")
+                raise OvrlError(f"--{name} has no meaning for {task}; leave it out, or give another RUN= (--run).")

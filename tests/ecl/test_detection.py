@@ -118,6 +118,7 @@ def test_scores_and_report(detector, pretrained, refused, capsys):
     page = Path("page.html").read_text()
     assert "mask AP50" in page and "data:image/jpeg" in page and "<b>mine" not in page
     assert "no meaning" in refused(["evaluate", f"--run={detector}", "--labels=simulator"])
+    assert "--limit has no meaning" in refused(["evaluate", f"--run={detector}", "--limit=2"])
 
 
 def test_its_scores_can_feed_the_map_of_pretraining(command, detector):
