@@ -47,6 +47,7 @@ def train(world: World, config: DetectionConfig, name: str) -> None:
         training.run("finetune detection")
         if world.is_main:
             save_detector(folder / DETECTOR.file, training.detector)
+        training.detector.set_precision(torch.float32)  # as `ovrl evaluate` will score it
         results = score(training.detector, splits, world, folder)
         if world.is_main:
             print(describe(results))

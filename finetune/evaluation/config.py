@@ -63,7 +63,9 @@ class EvaluateConfig(DeviceConfig):
     def check_options(self, task: str) -> None:
         is_detection, is_modular = task == "detection", task == "objectnav_modular"
         misplaced = {"data": not is_detection, "labels": not is_modular, "random_directions": not is_modular}
-        misplaced |= dict.fromkeys(("episodes", "scenes", "difficulty", "limit", "sliding", "sticky_walls"), is_detection)
+        misplaced |= dict.fromkeys(
+            ("episodes", "scenes", "difficulty", "limit", "sliding", "sticky_walls"), is_detection
+        )
         for name, is_misplaced in misplaced.items():
             if is_misplaced and getattr(self, name):
                 raise OvrlError(f"--{name} has no meaning for {task}; leave it out, or give another RUN= (--run).")
