@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ovrl.sim.backend import Backend, Camera, Frames
+from ovrl.sim.backend import Backend, Frames
 from ovrl.tasks.definitions import Task
 from ovrl.tasks.episodes import Episode
 from ovrl.tasks.navigation import Navigation, Trial
@@ -33,21 +33,19 @@ class Trajectory:
 
     def views(self, steps: Sequence[int], height: int, depth: bool = False) -> Frames:
         pose = self.task.eyes(self.positions_T3[steps]), self.yaws_T[steps], self.pitches_T[steps]
-        return self.backend.render([self.trial.scene] * len(steps), *pose, self._camera(height), depth=depth)
+        return self.backend.render(
+            [self.trial.scene] * len(steps), *pose, self.task.camera.at_height(height), depth=depth
+        )
 
     def goal_view(self, height: int) -> NDArray[np.uint8]:
         pose = self.task.eyes(self.trial.episode.goals[:1]), [self.trial.goal_yaw], None
-        return self.backend.render([self.trial.scene], *pose, self._camera(height)).rgb[0].cpu().numpy()
+        return self.backend.render([self.trial.scene], *pose, self.task.camera.at_height(height)).rgb[0].cpu().numpy()
 
     def shortest_path(self, step: int) -> NDArray[np.float32] | None:
         """Corners from the pose at `step` to its nearest goal."""
         start_3, goals_G3, pathfinder = self.positions_T3[step], self.trial.episode.goals, self.trial.pathfinder
         nearest = pathfinder.distance(np.tile(start_3, (len(goals_G3), 1)), goals_G3).argmin()
         return pathfinder.path(start_3, goals_G3[nearest])
-
-    def _camera(self, height: int) -> Camera:
-        standard = self.task.camera
-        return Camera(height * standard.width // standard.height, height, standard.hfov)
 
 
 def retrace(task: Task, backend: Backend, played: Sequence[tuple[Path, Episode, str]]) -> list[Trajectory]:

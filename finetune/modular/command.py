@@ -26,10 +26,8 @@ def main(argv: list[str]) -> None:
 
 def resolve(argv: list[str]) -> tuple[ModularConfig, str]:
     given = parse(COMMAND, ModularConfig, argv)
-    source, own_data = (
-        encoder_input(given.encoder, given.model, given.preset, method="ecl"),
-        given.scenes or given.episodes,
-    )
+    source = encoder_input(given.encoder, given.model, given.preset, method="ecl")
+    own_data = given.scenes or given.episodes
     preset = choose_preset(given.preset, *preset_for_input(source, given.episodes or given.scenes))
     model = model_of(source, given.model, parse(COMMAND, ModularConfig, argv, preset).model)
     labels = labels_input(given.labels, preset)

@@ -14,7 +14,6 @@ from ovrl.mapping.grid import CONFIRMED, EXPLORED, SUSPECTED, GridMap
 from ovrl.mapping.labels import Labels
 from ovrl.mapping.lifting import Viewpoints, lift, spread_over
 from ovrl.mapping.voxels import VoxelMap
-from ovrl.sim.backend import Camera
 from ovrl.tasks.definitions import OBJECTNAV
 from ovrl.tasks.navigation import Slots
 
@@ -32,7 +31,7 @@ PATH_POINTS = 8
 class Mapper:
     def __init__(self, size: int, categories: int, agent: ModularAgentConfig, device: torch.device) -> None:
         self._agent, self._device, self._classes = agent, device, categories + 1
-        self.camera = camera = Camera(agent.camera_height * 4 // 3, agent.camera_height, OBJECTNAV.camera.hfov)
+        self.camera = camera = OBJECTNAV.camera.at_height(agent.camera_height)
         self.grid = GridMap(size, categories, device)
         self.voxels = VoxelMap(size, self._classes, agent.window + 1, agent.points_per_frame, device)
         self.eyes_E3, self.yaws_E = np.zeros((size, 3)), np.zeros(size)

@@ -41,6 +41,10 @@ class Camera:
     hfov: float
     """Degrees across the width."""
 
+    def at_height(self, height: int) -> Camera:
+        """The same view at another resolution."""
+        return Camera(height * self.width // self.height, height, self.hfov)
+
 
 @dataclass(frozen=True)
 class Body:

@@ -25,7 +25,7 @@ SAME_FLOOR_METRES = VISIT_METRES = 0.5
 
 
 def camera_of(height: int) -> Camera:
-    return Camera(height * 4 // 3, height, OBJECTNAV_CAMERA.hfov)
+    return OBJECTNAV_CAMERA.at_height(height)
 
 
 @dataclass(frozen=True)
